@@ -1,0 +1,32 @@
+"""Find a saved model, and tell it from others, without loading it."""
+
+import hashlib
+from pathlib import Path
+
+import xxhash
+from transformers.utils import CONFIG_NAME, cached_file
+
+
+def locate_checkpoint(name: str) -> Path:
+    """The folder of a model's config, on disk or in the Hub cache."""
+    if Path(name).is_dir() and not Path(name, CONFIG_NAME).is_file():
+        raise OSError(f"{name}: holds no model, as it has no {CONFIG_NAME}.")
+    try:
+        return Path(cached_file(name, CONFIG_NAME)).parent
+    except (OSError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        raise OSError(f"{name}: is neither a folder nor a Hub model that can be reached. {cause}") from None
+
+
+def checkpoint_identity(name: str) -> str:
+    """A Hub model's id and commit, or a digest of a folder's weights and settings, wherever the folder is."""
+    folder = locate_checkpoint(name)
+    if not Path(name).is_dir():
+        return f"{name}@{folder.name}"
+
+    digest = xxhash.xxh3_128()
+    patterns = ("*.safetensors", "pytorch_model*.bin", "*config.json", "tokenizer.json", "chat_template.*")
+    for path in sorted(path for pattern in patterns for path in folder.glob(pattern)):
+        with path.open("rb") as file:
+            hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type,return-value]
+    return digest.hexdigest()

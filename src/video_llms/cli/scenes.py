@@ -1,0 +1,25 @@
+"""`video-llms scenes`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from ..data.scenes import write_scenes
+from .common import add_command, positive
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "scenes", scenes, "--output scenes")
+    parser.add_argument("--output", type=Path, required=True, help="a new folder")
+    parser.add_argument(
+        "--clips", type=positive, default=2000, help="for training; validation and test get a tenth each"
+    )
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def scenes(args: argparse.Namespace) -> None:
+    """Render clips of moving shapes, with questions, to try training on."""
+    held_out = max(args.clips // 10, 1)
+    clips = {"train": args.clips, "validation": held_out, "test": held_out}
+    write_scenes(args.output, clips, args.seed)
+    print(*(args.output / f"{split}.jsonl" for split in clips), sep="\n")

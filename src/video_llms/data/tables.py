@@ -1,0 +1,151 @@
+"""`load_table`: a user's file, folder or Hub data set, checked row by row before any model loads."""
+
+import os
+import re
+import uuid
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from datasets import ClassLabel, Dataset, DatasetDict, Video, load_dataset
+
+from ..media.sources import is_url
+from .columns import HEADERS, MULTIPLE, TableError, check_row, clean_row
+from .folders import read_folder
+from .records import SUFFIXES, Record, read_records
+from .rows import iterate_rows
+
+MAX_ROWS = 20_000_000
+MAX_PROBLEMS = 5
+CHUNK_ROWS = 10_000
+HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+
+
+def load_table(source: str | os.PathLike | Dataset, split: str | None = None, *, needs_target: bool = True) -> Dataset:
+    """Read videos with their questions and answers, captions or labels.
+
+    Args:
+        source: A CSV, TSV, JSON, JSON Lines or Parquet file, a `videofolder`, the id of a Hub data set, or a `Dataset`.
+        split: Which split of a folder or Hub data set, if it has several.
+        needs_target: If false, rows may lack an answer, caption or label, as when they are yet to be predicted.
+
+    Returns:
+        The columns `video`, `question`, `answer`, `caption`, `label`, `choices`, `start`, `end`, `type` and `id`, where
+        the source has them. Paths are made absolute. If any row has several answers or captions, all hold lists.
+
+    Raises:
+        TableError: A column is missing, a cell is empty or a video does not exist. The message gives the rows.
+    """
+    if isinstance(source, Dataset):
+        parts: Iterable[tuple[Path | str, Iterator[Record]]] = [(Path("<dataset>"), _dataset_records(source))]
+    elif (path := Path(source).expanduser()).is_dir():
+        parts = read_folder(path, split)
+    elif path.exists():
+        if split:
+            raise TableError(f"{path}: is one file, and has no split {split!r}.")
+        parts = [(path, read_records(path))]
+    elif isinstance(source, str) and HUB_ID.fullmatch(source) and path.suffix.lower() not in SUFFIXES:
+        parts = [(source, _dataset_records(_load_from_hub(source, split)))]
+    else:
+        raise TableError(f"{path}: no such file or folder.")
+    rows = (row for origin, records in parts for row in _checked_rows(origin, records, needs_target))
+    return build_table(rows, "<dataset>" if isinstance(source, Dataset) else str(source))
+
+
+def folder_questions(folder: str | os.PathLike, questions: Iterable[str]) -> Dataset:
+    """A table that asks the same questions of every video under a folder."""
+    questions = list(questions)
+    ((_, records),) = read_folder(Path(folder), None, use_metadata=False)
+    return build_table(({**dict(cells), "question": text} for _, cells in records for text in questions), str(folder))
+
+
+def build_table(rows: Iterable[dict[str, Any]], name: str) -> Dataset:
+    """Move rows into Arrow a chunk at a time, so that they never all exist as Python objects."""
+    chunks, listed, remaining = [], {"choices"}, iter(rows)
+    while chunk := list(islice(remaining, CHUNK_ROWS)):
+        if len(chunks) * CHUNK_ROWS >= MAX_ROWS:
+            raise TableError(f"{name}: has over {MAX_ROWS:,} rows. Split it.")
+        columns = {column: [row.get(column) for row in chunk] for column in set().union(*chunk)}
+        for column in columns.keys() & MULTIPLE:
+            if any(isinstance(value, list) for value in columns[column]):
+                listed.add(column)
+            columns[column] = [[value] if isinstance(value, str) else value for value in columns[column]]
+        chunks.append(pa.table(columns))
+    if not chunks:
+        raise TableError(f"{name}: has no rows.")
+
+    whole = pa.concat_tables(chunks, promote_options="permissive")
+    columns = {column: whole[column] for column in HEADERS if column in whole.column_names}
+    columns = {column: values for column, values in columns.items() if values.null_count < len(values)}
+    columns |= {column: pc.list_element(columns[column], 0) for column in (columns.keys() & MULTIPLE) - listed}
+    # Without a fingerprint, datasets would pickle the whole table to make one.
+    table = Dataset(pa.table(columns), fingerprint=uuid.uuid4().hex)
+    return table.cast_column("video", Video(decode=False)) if pa.types.is_struct(columns["video"].type) else table
+
+
+def _checked_rows(origin: Path | str, records: Iterator[Record], needs_target: bool) -> Iterator[dict[str, Any]]:
+    problems: dict[str, str] = {}
+    locate = lru_cache(maxsize=4096)(lambda video: _locate(video, base))
+    base = origin.absolute().parent if isinstance(origin, Path) else origin
+    for where, cells in records:
+        try:
+            row = clean_row(cells)
+            if not any(row.values()) and (row or not cells):
+                continue
+            check_row(row, needs_target)
+            video = row["video"]
+            if isinstance(video, str):
+                row["video"] = locate(video)
+            elif not video.get("bytes"):
+                row["video"] = {
+                    "bytes": None,
+                    "path": video["path"] if "://" in video["path"] else locate(video["path"]),
+                }
+        except TableError as error:
+            # A missing column or video is reported once, not for each of its rows.
+            problems.setdefault(str(error) + (where if "cell" in str(error) else ""), f"{where}: {error}")
+            if len(problems) == MAX_PROBLEMS:
+                break
+        else:
+            yield row
+    if problems:
+        raise TableError(
+            f"{origin}: " + "; ".join(problems.values()) + ("; ..." if len(problems) == MAX_PROBLEMS else ".")
+        )
+
+
+def _locate(video: str, base: Path | str) -> str:
+    """`base` is the folder that paths are relative to, or the id of the Hub data set that they are in."""
+    if is_url(video):
+        return video
+    if isinstance(base, str):
+        return video if os.path.isabs(video) else f"hf://datasets/{base}/{video}"  # noqa: PTH117
+    for spelling in (video, video.replace("\\", "/")):
+        # os.path, because pathlib would take most of the time on a million rows.
+        if os.path.isfile(path := os.path.join(base, spelling)):  # noqa: PTH113, PTH118
+            return path
+    raise TableError(f"the video {video!r} does not exist in {base}")
+
+
+def _load_from_hub(name: str, split: str | None) -> Dataset:
+    try:
+        loaded = load_dataset(name, split=split)
+    except (OSError, ValueError) as error:
+        raise TableError(f"{name}: no such file or folder, and as a Hub data set: {error}") from None
+    if not isinstance(loaded, DatasetDict):
+        return loaded
+    if len(loaded) > 1:
+        raise TableError(f"{name}: name one of its splits ({', '.join(map(str, loaded))}).")
+    return next(iter(loaded.values()))
+
+
+def _dataset_records(dataset: Dataset) -> Iterator[Record]:
+    classes = {column: feature for column, feature in dataset.features.items() if isinstance(feature, ClassLabel)}
+    for number, row in enumerate(iterate_rows(dataset), 1):
+        for column, feature in classes.items():
+            row[column] = None if row[column] in (None, -1) else feature.int2str(row[column])
+        yield f"row {number}", list(row.items())

@@ -1,0 +1,139 @@
+"""Answer every row of a table, one video at a time."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from datetime import timedelta
+from typing import Any
+
+import torch
+import xxhash
+from accelerate import PartialState
+from datasets import Dataset
+from filelock import FileLock, Timeout
+from huggingface_hub import cached_assets_path
+from tqdm.auto import tqdm
+
+from ..data import Segment, as_rows, group_by_segment, iterate_rows, question_and_references, undecoded
+from ..hardware import best_device
+from ..media import VideoError
+from ..pipelines import VideoQuestionAnsweringPipeline
+from .predictions import Prediction, PredictionsFile
+
+ROWS_PER_WRITE = 256
+
+
+def predict_rows(
+    qa: VideoQuestionAnsweringPipeline,
+    table: Dataset,
+    groups: Sequence[Sequence[int]] | None = None,
+    instruction: str | None = "",
+    **options: Any,
+) -> Iterator[list[Prediction]]:
+    """Predictions, a video's rows at a time. A row that cannot be answered gets an `error`.
+
+    A row with a label is a choice among the table's labels, and one with no question asks for a caption.
+
+    Args:
+        groups: Indices of rows that share a video. By default, all rows.
+        instruction: Added to each question without choices. None asks for a short answer, if the model needs telling.
+        options: For the pipeline.
+    """
+    prompter, table = qa.answerer.prompter, undecoded(table)
+    instruction = prompter.short_answer_prompt if instruction is None else instruction
+    labels = _labels(table)
+    for indices in group_by_segment(table) if groups is None else groups:
+        rows = as_rows(table[indices])
+        segment, predictions, requests = Segment.of(rows[0]), [], []
+        for index, row in zip(indices, rows, strict=True):
+            question, references = question_and_references(row)
+            choices = row.get("choices") or (labels if row.get("label") and not row.get("question") else None)
+            prompt = question if choices else f"{question} {instruction}".strip()
+            requests.append({"question": prompter.caption_prompt if question is None else prompt, "choices": choices})
+            predictions.append(
+                {"row": index, "id": row.get("id"), "video": segment.name, **segment.window, "question": question}
+                | {"choices": row.get("choices"), "type": row.get("type"), "references": references or None}
+            )
+        outcomes = _answer(qa, segment, requests, options)
+        yield [prediction | outcome for prediction, outcome in zip(predictions, outcomes, strict=True)]
+
+
+def predict_to_file(
+    load_pipeline: Callable[[torch.device], VideoQuestionAnsweringPipeline],
+    model_identity: str,
+    table: Dataset,
+    output: PredictionsFile | None = None,
+    benchmark: str | None = None,
+    **options: Any,
+) -> PredictionsFile | None:
+    """Fill in the rows that `output` lacks, sharing them among the processes of a distributed launch.
+
+    The model loads only if there is work. With no `output`, the file is kept in the Hugging Face cache under a name made
+    from the run's settings, so that it resumes all the same. Returns the file in the main process, and None elsewhere.
+    """
+    # A process that finishes early waits for the slowest, which can take as long as the run.
+    state = PartialState(cpu=best_device().type == "cpu", timeout=timedelta(days=30))
+    settings = {"model": model_identity, "table": _digest(table), "rows": len(table), "benchmark": benchmark, **options}
+    if output is None:
+        name = xxhash.xxh3_128_hexdigest(ascii(settings).encode())
+        output = PredictionsFile(cached_assets_path("video-llms", subfolder="predictions") / f"{name}.jsonl")
+    with ExitStack() as stack:
+        if state.is_main_process:
+            _lock(output, stack)
+            output.start(settings)
+        state.wait_for_everyone()
+        done = {prediction["row"] for prediction in output}
+        state.wait_for_everyone()
+
+        left = [[row for row in rows if row not in done] for rows in group_by_segment(table)]
+        own = [rows for rows in left if rows][state.process_index :: state.num_processes]
+        groups = [rows[first : first + ROWS_PER_WRITE] for rows in own for first in range(0, len(rows), ROWS_PER_WRITE)]
+        if groups:
+            qa = load_pipeline(state.device)
+            with tqdm(
+                desc="Predicting", total=sum(map(len, own)), unit="row", disable=not state.is_main_process
+            ) as bar:
+                for predictions in predict_rows(qa, table, groups, **options):
+                    with FileLock(output.beside("append.lock")):
+                        output.append(prediction | {"benchmark": benchmark} for prediction in predictions)
+                    bar.update(len(predictions))
+        state.wait_for_everyone()
+        if state.is_main_process:
+            output.sort()
+            output.beside("append.lock").unlink(missing_ok=True)
+    is_main_process = state.is_main_process
+    state.destroy_process_group()
+    return output if is_main_process else None
+
+
+def _answer(
+    qa: VideoQuestionAnsweringPipeline, segment: Segment, requests: list[dict[str, Any]], options: dict[str, Any]
+) -> list[dict[str, Any]]:
+    try:
+        results = qa([{"video": segment.video, **request} for request in requests], **segment.window, **options)
+    except ValueError as error:
+        if len(requests) == 1 or isinstance(error, VideoError):
+            return [{"prediction": None, "error": str(error).removeprefix("Input 0: ")}] * len(requests)
+        # One bad question must not cost the others their answers.
+        return [outcome for request in requests for outcome in _answer(qa, segment, [request], options)]
+    return [{"prediction": best["answer"], "score": best["score"], "error": None} for best, *_ in results]
+
+
+def _labels(table: Dataset) -> list[str]:
+    rows = iterate_rows(table.select_columns("label")) if "label" in table.column_names else ()
+    return sorted({label for row in rows for label in question_and_references(row)[1]})
+
+
+def _lock(output: PredictionsFile, stack: ExitStack) -> None:
+    output.path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        stack.enter_context(FileLock(output.beside("lock"), timeout=0))
+    except Timeout:
+        raise ValueError(f"{output.path}: another run is writing to it.") from None
+    stack.callback(output.beside("lock").unlink, missing_ok=True)
+
+
+def _digest(table: Dataset) -> str:
+    digest = xxhash.xxh3_128()
+    for row in iterate_rows(table):
+        digest.update(ascii(row | {"video": Segment.of(row).key}).encode())
+    return digest.hexdigest()

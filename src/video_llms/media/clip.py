@@ -1,0 +1,50 @@
+"""What the reader returns, and how it fails."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+# Containers round times to their own clock, so a frame that starts this soon after an instant is the one shown at it.
+TIME_TOLERANCE = 1e-4
+
+
+class VideoError(ValueError):
+    """A video cannot be read as asked. The message names the video and the cause."""
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """Frames sampled from a video.
+
+    Attributes:
+        frames: uint8 RGB, `(T, 3, H, W)`, as a player displays them.
+        timestamps: When each frame first appears, in seconds from the start of playback.
+        duration: The length of the whole video, in seconds.
+    """
+
+    frames: torch.Tensor
+    timestamps: list[float]
+    duration: float
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    """The stretch of a video to sample from, in seconds from the start of playback.
+
+    Attributes:
+        frame_times: When each frame that is shown between `start` and `end` first appears, in order.
+    """
+
+    frame_times: np.ndarray
+    start: float
+    end: float
+
+    def window(self, start: float, end: float) -> "Timeline":
+        first = self.index_at(start)
+        stop = int(np.searchsorted(self.frame_times, end - TIME_TOLERANCE))
+        return Timeline(self.frame_times[first : max(stop, first + 1)], start, end)
+
+    def index_at(self, seconds: float) -> int:
+        """The index of the frame on screen at `seconds`."""
+        return max(int(np.searchsorted(self.frame_times, seconds + TIME_TOLERANCE, side="right")) - 1, 0)

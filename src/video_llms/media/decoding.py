@@ -1,0 +1,169 @@
+"""Decode the frame that a player shows at a given time.
+
+This uses torchcodec's demuxer and packet decoder rather than its `VideoDecoder`, which cannot read streams whose packets
+lack times, and which trusts seeks that land late. Each frame's time is the one it was decoded with, never a prediction.
+"""
+
+import itertools
+import math
+import struct
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torchvision.transforms.v2 import functional as transforms
+
+from .clip import TIME_TOLERANCE, Timeline, VideoError
+from .containers import check_container
+from .ffmpeg import require_torchcodec
+from .sources import EncodedVideo
+
+MAX_PIXELS = 16384 * 8192
+THREADED_PIXELS = 320 * 240  # below this, starting threads costs more than they save
+MAX_REORDER_DELAY = 16  # the most frames that H.264 and HEVC may hold back
+
+
+class Decoded(NamedTuple):
+    seconds: float  # on the stream's own clock
+    raw: Any
+
+
+class FileVideo:
+    """The main picture stream of an open file."""
+
+    def __init__(self, source: EncodedVideo) -> None:
+        self.name = source.name
+        self._file = source.file
+        self._stamped_late = False
+        self._codecs = require_torchcodec().decoders
+        check_container(source)
+
+        stream = self._open().streams[0]
+        self._parameters = stream.codec_parameters
+        self._pixel_aspect = float(stream.metadata.pixel_aspect_ratio or 1)
+        self._pixels = (stream.metadata.width or 0) * (stream.metadata.height or 0)
+        if self._pixels * max(self._pixel_aspect, 1) > MAX_PIXELS:
+            raise VideoError(f"{self.name}: its frames are over {MAX_PIXELS:,} pixels; scale the video down")
+        try:
+            index = stream.scan()
+        except RuntimeError as error:
+            raise VideoError(f"{self.name}: the file is damaged ({_cause(error)})") from None
+        self._read_timeline(index)
+        self._converter = self._codecs.ColorConverter(device="cpu")
+
+    def frames_at(self, times: Iterable[float]) -> Iterator[tuple[torch.Tensor, float]]:
+        """The frame on screen at each of the ascending `times`, and when it first appears. Call this once."""
+        shown = self._first
+        upcoming = next(self._frames, None)
+        for time in times:
+            target = self._first.seconds + time + TIME_TOLERANCE
+            keyframes = self._keyframes[: np.searchsorted(self._keyframes, target, side="right")]
+            if upcoming and len(keyframes) and keyframes[-1] > upcoming.seconds:
+                upcoming = self._seek(keyframes, target)
+            while upcoming and upcoming.seconds <= target:
+                shown, upcoming = upcoming, next(self._frames, None)
+
+            seconds = shown.seconds - self._first.seconds
+            if self.timeline.index_at(time) - self.timeline.index_at(seconds) > MAX_REORDER_DELAY:
+                raise VideoError(f"{self.name}: the picture is damaged after {seconds:.1f} s")
+            yield self._display(shown.raw), round(seconds, 6)
+
+    def _read_timeline(self, index: Any) -> None:
+        times, durations = index.pts_seconds.numpy(), index.duration_seconds.numpy()
+        self._frame_seconds = float(np.median(durations[durations > 0])) if durations.any() else 1 / 25
+        # Bare streams have no clock, and recordings joined end to end repeat theirs: there, count the frames.
+        self._has_clock = not np.isnan(times).any() and len(np.unique(times)) >= 0.75 * len(times)
+        self._frames = self._decode(self._open())
+        first = next(self._frames, None)
+        if first is None:
+            raise VideoError(f"{self.name}: no frame of its {self._parameters.codec} stream can be decoded")
+        self._first = first
+        self._size = self._displayed_size(first.raw)
+
+        if self._has_clock:
+            self._keyframes = times[index.is_key_frame.numpy()]
+            # Playback starts at the first frame that decodes, which a cut recording's first packets do not.
+            starts = times[times > first.seconds + TIME_TOLERANCE] - first.seconds
+            starts = np.concatenate([[0.0], starts])
+            if self._stamped_late:
+                held_back = min(len(times) - len(starts), MAX_REORDER_DELAY)
+                starts = np.concatenate([starts, starts[-1] + self._frame_seconds * np.arange(1, held_back + 1)])
+        else:
+            self._keyframes = np.empty(0)
+            starts = self._frame_seconds * np.arange(len(times))
+        self.timeline = Timeline(starts, 0.0, round(float(starts[-1] + (durations[-1] or self._frame_seconds)), 6))
+
+    def _open(self) -> Any:
+        """A demuxer at the very start, which a seek does not always reach."""
+        self._file.seek(0)
+        try:
+            self._demuxer = self._codecs.Demuxer(self._file)
+        except ValueError:
+            raise VideoError(f"{self.name}: has no video stream that FFmpeg can decode") from None
+        except RuntimeError as error:
+            raise VideoError(f"{self.name}: is not a video, or is damaged or cut short ({_cause(error)})") from None
+        return self._demuxer
+
+    def _seek(self, keyframes: np.ndarray, target: float) -> Decoded | None:
+        """Resume decoding at or before `target`. MPEG streams and AVI can land late, so back off until one does not."""
+        back = 1
+        while back <= len(keyframes):
+            try:
+                self._demuxer.seek(keyframes[-back])
+            except RuntimeError:
+                break
+            self._frames = self._decode(self._demuxer, previous=math.nan)
+            if (landed := next(self._frames, None)) and landed.seconds <= target:
+                return landed
+            back *= 2
+        self._frames = self._decode(self._open())
+        return next(self._frames, None)
+
+    def _decode(self, demuxer: Any, previous: float = 0.0) -> Iterator[Decoded]:
+        try:
+            for raw in self._raw_frames(demuxer):
+                stamped = self._has_clock and not math.isnan(raw.pts_seconds)
+                previous = raw.pts_seconds if stamped else previous + self._frame_seconds
+                yield Decoded(previous, raw)
+        except RuntimeError as error:
+            raise VideoError(f"{self.name}: the picture is damaged ({_cause(error)})") from None
+
+    def _raw_frames(self, demuxer: Any) -> Iterator[Any]:
+        threads = torch.get_num_threads() if self._pixels > THREADED_PIXELS else 1
+        decoder = self._codecs.VideoPacketDecoder(self._parameters, "cpu", num_ffmpeg_threads=min(threads, 8))
+        packets = iter(demuxer)
+        for packet in packets:
+            # AVI stores no display times, so its frames are stamped as they leave the decoder, a few packets late.
+            self._stamped_late = self._stamped_late or packet.pts is None
+            try:
+                frames = decoder.decode(packet)
+            except RuntimeError:
+                continue  # packets before the first keyframe refer to frames that are not there
+            if frames:
+                yield from frames
+                break
+        yield from itertools.chain.from_iterable(map(decoder.decode, packets))
+        yield from decoder.drain()
+
+    def _displayed_size(self, raw: Any) -> list[int]:
+        size = [raw.height, max(round(raw.width * self._pixel_aspect), 1)]
+        return size[::-1] if _is_sideways(raw) else size
+
+    def _display(self, raw: Any) -> torch.Tensor:
+        """torchcodec rotates. Mirroring, non-square pixels and a change of size mid-stream are left to us."""
+        frame = self._converter.convert(raw).data
+        if matrix := (self._parameters.coded_side_data or {}).get("Display Matrix"):
+            a, b, _, c, d = struct.unpack_from("5i", matrix)
+            if a * d < b * c:
+                frame = frame.flip(-1 if _is_sideways(raw) else -2)
+        return transforms.resize(frame, self._size)
+
+
+def _is_sideways(raw: Any) -> bool:
+    return round((raw.rotation or 0) / 90) % 2 == 1
+
+
+def _cause(error: RuntimeError) -> str:
+    """FFmpeg's own words, without torchcodec's source location."""
+    return str(error).rpartition(": ")[2].rpartition(", ")[2]

@@ -1,0 +1,80 @@
+"""`load_video`, the one way in for every model."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from .arrays import FrameVideo
+from .clip import Clip, VideoError
+from .decoding import FileVideo
+from .sampling import Sampler, Sampling, Timestamps
+from .sources import VideoSource, open_source
+
+DEFAULT_MAX_BYTES = 2 * 2**30
+
+FrameTransform = Callable[[torch.Tensor], torch.Tensor]
+
+
+def load_video(
+    source: VideoSource,
+    num_frames: int | None = None,
+    *,
+    fps: float | None = None,
+    timestamps: Timestamps | Sampler | None = None,
+    start: float | None = None,
+    end: float | None = None,
+    transform: FrameTransform | None = None,
+    frame_rate: float | None = None,
+    max_bytes: int = DEFAULT_MAX_BYTES,
+) -> Clip:
+    """Read frames by playback time, as a player displays them.
+
+    Give one of `num_frames`, `fps` and `timestamps`, or none of them for every frame.
+
+    Args:
+        source: A path, an http(s) URL, bytes, an open file, a `datasets.Video` value, an array or tensor of shape
+            `(T, 3, H, W)` or `(T, H, W, 3)`, a list of frames, or a `Clip`.
+        num_frames: Exactly this many frames, one from the middle of each equal part. Short videos repeat frames.
+        fps: This many frames for each second, the first at `start`.
+        timestamps: The frames on screen at these times, in this order; or a function from a `Timeline` to such times.
+        start: Where sampling begins, in seconds.
+        end: Where sampling stops, in seconds, if the video lasts that long.
+        transform: Applied to each `(3, H, W)` frame as it is decoded, so that full-size frames never pile up.
+        frame_rate: Frames per second of an array or a list, which have no times of their own. 24 by default.
+        max_bytes: The most memory that the returned frames may take.
+
+    Raises:
+        VideoError: The video is missing, broken or a playlist, or the request does not fit it or `max_bytes`.
+
+    Example:
+        >>> clip = load_video("clip.mp4", num_frames=8, start=1, end=3)
+        >>> clip.frames.shape[:2]
+        torch.Size([8, 3])
+    """
+    sampling = Sampling(num_frames, fps, timestamps, start, end)
+    with open_source(source, frame_rate) as opened:
+        video = FrameVideo(opened) if isinstance(opened, Clip) else FileVideo(opened)
+        try:
+            times = sampling.times(video.timeline)
+        except ValueError as error:
+            raise VideoError(f"{video.name}: {error}") from None
+
+        order = np.argsort(times, kind="stable")
+        frames, shown_at = torch.empty(0), [0.0] * len(times)
+        for slot, (frame, seconds) in zip(order, video.frames_at(times[order]), strict=True):
+            frame = transform(frame) if transform else frame
+            if not len(frames):
+                frames = _allocate(video.name, frame, len(times), max_bytes)
+            frames[slot], shown_at[slot] = frame, seconds
+        return Clip(frames, shown_at, video.timeline.end)
+
+
+def _allocate(name: str, frame: torch.Tensor, count: int, max_bytes: int) -> torch.Tensor:
+    if count * frame.nbytes > max_bytes:
+        raise VideoError(
+            f"{name}: {count:,} frames of {frame.shape[-1]}x{frame.shape[-2]} need {count * frame.nbytes / 2**20:,.0f} "
+            f"MiB, over the budget of {max_bytes / 2**20:,.0f} MiB. Ask for at most {max_bytes // frame.nbytes:,} "
+            "with num_frames, fps, or start and end, or raise max_bytes."
+        )
+    return frame.new_empty(count, *frame.shape)

@@ -1,0 +1,172 @@
+"""Turn whatever a user calls a video into either an open file or frames in memory."""
+
+import io
+import os
+import stat
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO, Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import requests
+import torch
+import xxhash
+from PIL import Image
+
+from .arrays import as_clip
+from .clip import Clip, VideoError
+
+MAX_DOWNLOAD_BYTES = 32 * 2**30
+DOWNLOAD_TIMEOUT = 30
+CHUNK_BYTES = 2**20
+HASHED_BYTES = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class EncodedVideo:
+    """A seekable video file, and what to call it in errors. FFmpeg gets the bytes and never the name."""
+
+    name: str
+    file: IO[bytes]
+    status: os.stat_result | None = None
+
+
+VideoSource = (
+    str | os.PathLike | bytes | IO[bytes] | Mapping | Sequence | np.ndarray | torch.Tensor | Clip | EncodedVideo
+)
+
+
+def is_frame(item: object) -> bool:
+    """Whether a list of these is one video, rather than a batch of videos."""
+    return isinstance(item, Image.Image) or getattr(item, "ndim", None) in (2, 3)
+
+
+@contextmanager
+def open_source(source: VideoSource, frame_rate: float | None = None) -> Iterator[EncodedVideo | Clip]:
+    """Open a video. The result is itself a source, so a URL can be fingerprinted and read from one download."""
+    with ExitStack() as stack:
+        yield _open(source, frame_rate, stack)
+
+
+def fingerprint(video: EncodedVideo | Clip) -> str:
+    """A digest that changes whenever the video does."""
+    digest = xxhash.xxh3_128()
+    if isinstance(video, Clip):
+        digest.update(repr((video.frames.shape, video.timestamps, video.duration)).encode())
+        for frame in video.frames:
+            digest.update(frame.contiguous().cpu().numpy().data)
+        return digest.hexdigest()
+
+    video.file.seek(0)
+    if (status := video.status) and status.st_size > HASHED_BYTES:
+        # Hashing gigabytes would outlast a follow-up answer. No write, however disguised, leaves ctime as it was.
+        digest.update(repr((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode())
+        digest.update(video.file.read(HASHED_BYTES))
+    else:
+        for chunk in _chunks(video.file):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def is_url(source: object) -> bool:
+    return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
+
+
+def public_url(url: str) -> str:
+    """A URL without its password or signed query, which must stay out of messages and results."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _open(source: Any, frame_rate: float | None, stack: ExitStack) -> EncodedVideo | Clip:
+    # datasets.Video yields a decoder, and notes on it where the video came from.
+    source = getattr(source, "_hf_encoded", source)
+    if isinstance(source, EncodedVideo | Clip):
+        return source
+    if isinstance(source, Mapping) and source.get("bytes") is not None:
+        return EncodedVideo(source.get("path") or "<bytes>", io.BytesIO(source["bytes"]))
+    if isinstance(source, Mapping) and source.get("path"):
+        return _open_dataset_path(source["path"], stack)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return EncodedVideo("<bytes>", io.BytesIO(source))
+    if is_url(source):
+        return _download(source, stack)
+    if isinstance(source, str) and source.startswith("hf://"):
+        return _open_dataset_path(source, stack)
+    if isinstance(source, str | os.PathLike):
+        return _open_path(Path(source), stack)
+    if hasattr(source, "read"):
+        return _borrow(source, stack)
+    if isinstance(source, list | tuple | np.ndarray | torch.Tensor):
+        return as_clip(source, frame_rate)
+    raise VideoError(
+        f"Cannot read a video from a {type(source).__name__}. Pass a path, an http(s) URL, bytes, an open file, "
+        "a datasets.Video value, an array or a list of frames."
+    )
+
+
+def _open_path(path: Path, stack: ExitStack) -> EncodedVideo:
+    try:
+        # Checked first, because opening a named pipe would wait for ever.
+        if not stat.S_ISREG(path.expanduser().stat().st_mode):
+            raise VideoError(f"{path}: is {'a folder' if path.is_dir() else 'a device or pipe'}, not a video file")
+        file = stack.enter_context(path.expanduser().open("rb"))
+    except OSError as error:
+        raise VideoError(f"{path}: {error.strerror}") from None
+    return EncodedVideo(str(path), file, os.fstat(file.fileno()))
+
+
+def _open_dataset_path(path: str, stack: ExitStack) -> EncodedVideo | Clip:
+    if not path.startswith(("hf://", "zip://")):
+        return _open(path, None, stack)
+
+    from datasets.utils.file_utils import xopen  # streamed data sets point into the Hub and into archives
+
+    try:
+        return EncodedVideo(path, stack.enter_context(xopen(path, "rb")))
+    except OSError as error:
+        raise VideoError(f"{path}: {error}") from None
+
+
+def _borrow(file: Any, stack: ExitStack) -> EncodedVideo:
+    name = str(getattr(file, "name", "<open file>"))
+    if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
+        raise VideoError(f"{name}: the file must be open in binary mode ('rb')")
+    if not (hasattr(file, "seekable") and file.seekable()):
+        return _spool(name, _chunks(file), stack)
+    stack.callback(file.seek, file.tell())
+    return EncodedVideo(name, file)
+
+
+def _download(url: str, stack: ExitStack) -> EncodedVideo:
+    name = public_url(url)
+    try:
+        with requests.get(url, stream=True, timeout=DOWNLOAD_TIMEOUT) as response:
+            if not response.ok:
+                raise VideoError(f"{name}: the server answered {response.status_code} {response.reason}")
+            _check_download_size(name, int(response.headers.get("Content-Length", 0)))
+            return _spool(name, response.iter_content(CHUNK_BYTES), stack)
+    except requests.RequestException as error:
+        raise VideoError(f"{name}: the download failed ({type(error).__name__})") from None
+
+
+def _spool(name: str, chunks: Iterable[bytes], stack: ExitStack) -> EncodedVideo:
+    file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+    for chunk in chunks:
+        file.write(chunk)
+        _check_download_size(name, file.tell())
+    return EncodedVideo(name, file)
+
+
+def _check_download_size(name: str, size: int) -> None:
+    if size > MAX_DOWNLOAD_BYTES:
+        raise VideoError(f"{name}: is over {MAX_DOWNLOAD_BYTES // 2**30} GiB; save it to a file and pass the path")
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    return iter(partial(file.read, CHUNK_BYTES), b"")

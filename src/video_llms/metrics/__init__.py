@@ -1,0 +1,21 @@
+"""`evaluate` metrics that work offline."""
+
+from typing import Any
+
+import evaluate
+
+from .captioning import Captioning
+from .llm_judge import LLMJudge
+from .video_qa import VideoQA
+
+METRICS = {"video_qa": VideoQA, "captioning": Captioning, "llm_judge": LLMJudge}
+
+
+def load_metric(name: str, **kwargs: Any) -> evaluate.Metric:
+    """The metric of this name. `evaluate.load` would need the network."""
+    if name not in METRICS:
+        raise ValueError(f"Unknown metric {name!r}. Choose from {', '.join(METRICS)}.")
+    return METRICS[name](**kwargs)
+
+
+__all__ = ["Captioning", "LLMJudge", "VideoQA", "load_metric"]

@@ -1,0 +1,138 @@
+"""coco-caption's tokenisation without Java: Penn Treebank tokens in lower case, less most punctuation.
+
+The rules were derived from the behaviour of the tokenizer that pycocoevalcap runs, and are tested against it. At each
+place the longest match wins, and the earliest rule among equals.
+"""
+
+import html
+import re
+from collections.abc import Callable
+from functools import lru_cache
+
+DROPPED = frozenset(("''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""))
+
+ALPHA = r"(?:[^\W\d_¹²³¼-¾\u2070-\u209f\u2150-\u215f\U00010000-\U0010ffff]|[\u0300-\u036f])"
+ALNUM = rf"(?:{ALPHA}|\d)"
+QUOTE = "['\u2019]"
+CLITIC = rf"{QUOTE}(?:[msd]|re|ve|ll)"
+WORD = rf"{ALPHA}{ALNUM}*(?:[.!?]{ALPHA}{ALNUM}*)*"
+PIECE = rf"(?:[dol]{QUOTE}{ALNUM})?{ALNUM}+"
+INITIALS = r"[a-z](?:\.[a-z])+"
+ABBREVIATIONS = (
+    r"jan|feb|mar|apr|jun|jul|aug|sep|sept|oct|nov|dec|mon|tue|tues|wed|thu|thurs|fri|calif|conn|fla|mich|va|"
+    r"ariz|tenn|mo|md|ky|okla|wis|colo|ga|ala|ind|kan|kans|minn|neb|nev|vt|wyo|inc|co|cos|corp|ltd|plc|"
+    r"bancorp|dept|bhd|assn|univ|intl|sys|tel|est|ext|sq|jr|sr|bros|ph\.d|ed\.d|blvd|rd|esq|etc|al|seq|bldg|mr|"
+    r"mrs|ms|dr|drs|prof|profs|sen|sens|rep|reps|atty|lt|col|gen|messrs|gov|govs|adm|rev|maj|sgt|cpl|pvt|capt|"
+    r"st|ste|ave|pres|lieut|hon|brig|cmdr|comdr|pfc|spc|supt|det|mme|mlle|vs|alex|wm|jos|cie|cf|treas|mt|ft|"
+    r"natl|mfg|adj|adv|asst|assoc"
+)
+ABBREVIATED_IF_CAPITAL = "Ark|Del|Ill|La|Mass|Miss|Ore|Pa|Tex|Wash"
+BEFORE_A_NUMBER = "ca|figs?|prop|nos?|art|pp|op"
+SENTENCE_STARTS = (
+    "A|About|According|Additionally|After|An|As|At|But|Earlier|He|Her|Here|However|If|In|It|Last|Many|More|Now|Once|One|"
+    "Other|Our|She|Since|So|Some|Such|That|The|Their|Then|There|These|They|This|We|What|When|While|Yet|You"
+)
+SYMBOLS = {
+    **{"(": "-lrb-", ")": "-rrb-", "[": "-lsb-", "]": "-rsb-", "{": "-lcb-", "}": "-rcb-"},
+    **{"£": "#", "€": "$", "¤": "$", "¢": "cents", "¼": "1/4", "½": "1/2", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"},
+    **dict.fromkeys(
+        '"\u2013\u2014\u2015\u2026\u2018\u2019\u201c\u201d\u2039\u203a«»\u2010\u2011\u00ad\u200b\ufeff\ufe0f', ""
+    ),
+}
+
+
+def _straighten(token: str) -> str:
+    return token.replace("\u2019", "'")
+
+
+def _join(token: str) -> str:
+    return token.replace(" ", "\u00a0")
+
+
+def _name_brackets(token: str) -> str:
+    return _join(token).replace("(", "-lrb-").replace(")", "-rrb-")
+
+
+def _drop(token: str) -> str:
+    return ""
+
+
+# In a pattern, the group `token` is the token, and the rest only has to follow it.
+RULES: list[tuple[re.Pattern, Callable[[str], str]]] = [
+    (re.compile(pattern, re.IGNORECASE), convert)
+    for pattern, convert in [
+        (r"(?P<token>can)not", str),
+        (r"(?P<token>gon|wan)na", str),
+        (r"(?P<token>got)ta", str),
+        (r"(?P<token>lem|gim)me", str),
+        (rf"(?P<token>{QUOTE}t)(?:is|was)", _straighten),
+        (r"</?[a-z!?][\w:.-]*(?: +[a-z][\w:.-]*(?: *= *(?:\"[^\"]*\"|'[^']*'))?)* */?>", _join),
+        (rf"(?P<token>{WORD}){CLITIC}", str),
+        (rf"(?P<token>[a-z]*[a-mo-z])n{QUOTE}t", str),
+        (WORD, str),
+        (rf"{QUOTE}(?:n{QUOTE}?|em|[2-9]0s|till?|cause)|[ldj]{QUOTE}|(?:dunkin|somethin|ol){QUOTE}", str),
+        (rf"(?:(?-i:[A-HJ-XZn])){QUOTE}{ALPHA}{{2,}}", str),
+        (rf"{ALPHA}+[aeiouy]{QUOTE}(?-i:[aeiouA-Z]){ALPHA}*", str),
+        (r"c'mon|e'er|s'mores|ev'ry|anti-|pro-|li'l|nat'l|nor'easter|o'o", str),
+        (rf"(?P<token>y{QUOTE}){ALPHA}", str),
+        (r"https?://[^\s\"<>|()]+[^\s\"<>|.!?(){},-]", str),
+        (
+            r"(?:www\.(?:[\w-]+\.)+[a-z]{2,4}|(?:[a-z]+\.)+(?:com|net|org|edu))(?:/[^\s\"<>|()]+[^\s\"<>|.!?(){},-])?",
+            str,
+        ),
+        (r"[a-z0-9][^\s\"<>|(){}]*@(?:[^\s\"<>|(){}.]+\.)*[^\s\"<>|(){}.]+", str),
+        (rf"@[a-z_]\w*|#{ALPHA}+", str),
+        (rf"(?P<token>{CLITIC}|n{QUOTE}t)(?:[^a-z]|$)", _straighten),
+        (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", str),
+        (r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)", str),
+        (r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}", _join),
+        (r"[a-z0-9]+(?:-[a-z]+){0,2}(?:/[a-z0-9]+(?:-[a-z]+){0,2}){1,2}", str),
+        (r"(?-i:[A-Z]*)\$|c\+\+|[cf]#", str),
+        (rf"(?P<token>[a-z])\. +(?=(?-i:[A-Z]))(?:{SENTENCE_STARTS})(?: |$)", str),
+        (rf"(?:{ABBREVIATIONS}|(?=(?-i:[A-Z]))(?:{ABBREVIATED_IF_CAPITAL}))\.", str),
+        (rf"(?:{INITIALS}|[a-z])\.", str),
+        (rf"(?P<token>(?:{BEFORE_A_NUMBER})\.) ?\d", str),
+        (rf"(?P<token>(?:{WORD}|{PIECE}(?:[-_]{PIECE})*)\.)[,;:]", str),
+        (r"(?:\(\d{2,3}\) ?|(?:\+\+?)?(?:\d{2,4}[- ])?\d{2,4}[- ])\d{3,4}[- ]?\d{3,5}", _name_brackets),
+        (rf"(?P<token>{QUOTE}\d\d)(?: |$)", str),
+        (r"(?P<token>[<>]?[:;=][-o*']?(?-i:[()DPdpO\\{@|\[\]]))(?:[^a-z0-9]|$)", _name_brackets),
+        (r"-{5,}|@+|#+|_+|\*+|<<|>>|[?!]+", str),
+        (r"-{2,4}|\.{3,5}|''|``", _drop),
+        (rf"[a-z0-9][a-z0-9.,]*(?:-(?:{INITIALS}\.|[a-z0-9]+))+", str),
+        (rf"{PIECE}(?:[-_\u2010\u2011]{PIECE})*", str),
+        (r"(?-i:[A-Z]+(?:[+&][A-Z]+)+)", str),
+        (r"[\U00010000-\U0010ffff\x00-\x1f]", _drop),
+        (r"\S", lambda symbol: SYMBOLS.get(symbol, symbol)),
+    ]
+]
+SPLIT_WORDS = {"cannot", "gonna", "wanna", "gotta", "lemme", "gimme"}
+# A space ends every token and its context, except in tags, between numbers, and after some full stops.
+CHUNK = re.compile(r"(?:<[^<>]{1,200}>|(?<=[\d).]) (?=\d)|(?<=\b[A-Za-z]\.) +(?=[A-Z])|\S)+")
+NEEDS_CONTEXT = re.compile(r"<|[\d).] \d|\. ")
+ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp);", re.IGNORECASE)
+MAX_TOKEN = 256  # bounds each match, so that a long run without spaces takes linear time
+
+
+def tokenize(sentence: str) -> list[str]:
+    chunks = CHUNK.findall(sentence) if NEEDS_CONTEXT.search(sentence) else sentence.split()
+    return [token for chunk in chunks for token in _tokenize_chunk(chunk)]
+
+
+@lru_cache(maxsize=2**17)
+def _tokenize_chunk(chunk: str) -> tuple[str, ...]:
+    if chunk.isascii() and chunk.isalpha() and chunk.lower() not in SPLIT_WORDS:
+        return (chunk.lower(),)
+    chunk = ENTITY.sub(lambda entity: html.unescape(entity[0].lower()), chunk)
+    tokens, at = [], 0
+    while at < len(chunk):
+        if chunk[at].isspace():
+            at += 1
+            continue
+        matches = [
+            (match, convert) for pattern, convert in RULES if (match := pattern.match(chunk, at, at + MAX_TOKEN))
+        ]
+        match, convert = max(matches, key=lambda found: found[0].end())
+        token = match.groupdict().get("token") or match[0]
+        tokens.append(convert(token).lower())
+        at += len(token)
+    return tuple(token for token in tokens if token not in DROPPED)

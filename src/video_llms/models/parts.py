@@ -1,0 +1,67 @@
+"""Load the image backbones and language models that architectures are assembled from."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from transformers import (
+    AutoConfig,
+    AutoImageProcessor,
+    AutoModel,
+    AutoModelForCausalLM,
+    AutoModelForImageTextToText,
+    PreTrainedConfig,
+    PreTrainedModel,
+)
+
+# A Hub id or folder, or a config for random weights.
+Part = str | PreTrainedConfig
+
+
+def load_image_backbone(part: Part, pretrained: bool = True) -> PreTrainedModel:
+    """Any Hub or timm image model in fp32, or the image half of one like CLIP."""
+    if isinstance(part, str) and pretrained:
+        return AutoModel.from_pretrained(part, dtype=torch.float32).get_encoder("image")
+
+    config = AutoConfig.from_pretrained(part) if isinstance(part, str) else part
+    backbone = AutoModel.from_config(getattr(config, "vision_config", config), dtype=torch.float32)
+    for module in backbone.modules():
+        # torch's own start for a CNN. It is smaller than ResNet's usual one, and so learns faster behind BatchNorm.
+        if isinstance(module, nn.Conv2d):
+            module.reset_parameters()
+    return backbone
+
+
+def pixel_settings(name: str, config: PreTrainedConfig) -> dict[str, Any]:
+    """The size and normalisation that a pretrained backbone was trained with, as a video processor's arguments."""
+    if timm_settings := getattr(config, "pretrained_cfg", None):
+        side, mean, std = timm_settings["input_size"][-1], timm_settings["mean"], timm_settings["std"]
+    else:
+        processor = AutoImageProcessor.from_pretrained(name)
+        side, mean, std = getattr(config, "image_size", 224), processor.image_mean, processor.image_std
+    return {"size": {"height": side, "width": side}, "image_mean": list(mean), "image_std": list(std)}
+
+
+def pool_image(backbone: PreTrainedModel, pixel_values: torch.Tensor) -> torch.Tensor:
+    """`(images, 3, H, W)` to one vector each."""
+    outputs = backbone(pixel_values.to(backbone.dtype, memory_format=torch.channels_last))
+    # A vision transformer's pooler is often untrained, so average its tokens.
+    hidden = outputs.last_hidden_state
+    return hidden.mean(1) if hidden.ndim == 3 else outputs.pooler_output.flatten(1)
+
+
+def load_causal_lm(part: Part) -> PreTrainedModel:
+    """Any causal language model in fp32, or the one inside a LLaVA-style checkpoint."""
+    if not isinstance(part, str):
+        return AutoModelForCausalLM.from_config(part, dtype=torch.float32)
+    if not hasattr(AutoConfig.from_pretrained(part), "vision_config"):
+        return AutoModelForCausalLM.from_pretrained(part, dtype=torch.float32)
+
+    whole = AutoModelForImageTextToText.from_pretrained(part, dtype=torch.float32)
+    decoder, head = whole.get_decoder(), whole.get_output_embeddings()
+    decoder.config.tie_word_embeddings = head.weight is decoder.get_input_embeddings().weight
+    with torch.device("meta"):
+        language_model = AutoModelForCausalLM.from_config(decoder.config)
+    setattr(language_model, language_model.base_model_prefix, decoder)
+    language_model.set_output_embeddings(head)
+    return language_model

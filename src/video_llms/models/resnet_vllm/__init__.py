@@ -1,0 +1,26 @@
+"""ResNetVLLM: Multi-modal Vision LLM for the Video Understanding Task."""
+
+from ..architecture import Architecture
+from .assembly import assemble_resnet_vllm, build_resnet_vllm
+from .configuration_resnet_vllm import ResNetVLLMConfig
+from .modeling_resnet_vllm import ResNetVLLMForConditionalGeneration
+from .processing_resnet_vllm import ResNetVLLMProcessor
+from .video_processing_resnet_vllm import ResNetVLLMVideoProcessor
+
+ARCHITECTURE = Architecture(
+    ResNetVLLMConfig,
+    ResNetVLLMForConditionalGeneration,
+    ResNetVLLMProcessor,
+    ResNetVLLMVideoProcessor,
+    build_resnet_vllm,
+)
+
+__all__ = [
+    "ARCHITECTURE",
+    "ResNetVLLMConfig",
+    "ResNetVLLMForConditionalGeneration",
+    "ResNetVLLMProcessor",
+    "ResNetVLLMVideoProcessor",
+    "assemble_resnet_vllm",
+    "build_resnet_vllm",
+]

@@ -1,0 +1,128 @@
+"""A new ResNetVLLM, from named parts or a preset."""
+
+import copy
+from collections.abc import Iterable
+from itertools import chain
+from typing import Any
+
+import torch
+from transformers import AutoTokenizer, GenerationConfig, LlamaConfig, PreTrainedModel, ResNetConfig
+
+from ...text import train_tokenizer
+from ..parts import Part, load_causal_lm, load_image_backbone, pixel_settings, pool_image
+from .configuration_resnet_vllm import ResNetVLLMConfig
+from .modeling_resnet_vllm import ResNetVLLMForConditionalGeneration
+from .processing_resnet_vllm import ANSWER_CUE, SYSTEM_PROMPT, VIDEO_TOKEN, ResNetVLLMProcessor
+from .video_processing_resnet_vllm import ResNetVLLMVideoProcessor
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "tiny": {
+        "vision_model": ResNetConfig(
+            embedding_size=16, hidden_sizes=[32, 64, 128], depths=[1, 1, 1], layer_type="basic"
+        ),
+        "language_model": LlamaConfig(
+            vocab_size=256, hidden_size=128, intermediate_size=256, num_hidden_layers=2, num_attention_heads=8
+        ),
+        "video_settings": {"size": {"height": 32, "width": 32}},
+        "temporal_hidden_size": 128,
+        "temporal_num_heads": 4,
+        "temporal_dropout": 0.0,
+    },
+    "small": {
+        "vision_model": "microsoft/resnet-50",
+        "language_model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "temporal_num_layers": 1,
+        "temporal_dropout": 0.2,
+    },
+    "paper": {
+        "vision_model": ResNetConfig(),
+        "language_model": "llava-hf/llava-1.5-7b-hf",
+        "video_settings": {
+            "num_frames": 100,
+            "frame_stride": 6,
+            "num_clips": 25,
+            "size": {"shortest_edge": 256},
+            "crop_size": {"height": 224, "width": 224},
+        },
+    },
+}
+
+
+def build_resnet_vllm(preset: str, **overrides: Any) -> tuple[ResNetVLLMForConditionalGeneration, ResNetVLLMProcessor]:
+    """An untrained `tiny`, `small` or `paper` model and its processor. `overrides` go to `assemble_resnet_vllm`."""
+    if preset not in PRESETS:
+        raise ValueError(f"Unknown preset {preset!r}. Choose from {', '.join(PRESETS)}.")
+    return assemble_resnet_vllm(**copy.deepcopy(PRESETS[preset]) | overrides, preset=preset)
+
+
+def assemble_resnet_vllm(
+    vision_model: Part,
+    language_model: Part,
+    *,
+    pretrained_vision: bool = True,
+    video_settings: dict[str, Any] | None = None,
+    texts: Iterable[str] = (),
+    **config: Any,
+) -> tuple[ResNetVLLMForConditionalGeneration, ResNetVLLMProcessor]:
+    """Join an image backbone and a causal language model with a new transformer over time.
+
+    Args:
+        vision_model: The id or folder of any Hub or timm image model, or a config for random weights.
+        language_model: The id or folder of any causal language model or LLaVA-style checkpoint, or a config.
+        pretrained_vision: If false, only the shape of a named `vision_model` is used, as in the paper.
+        video_settings: Arguments of `ResNetVLLMVideoProcessor`.
+        texts: What to fit a tokenizer to, where the language model is random and so has none.
+        config: Further fields of `ResNetVLLMConfig`.
+    """
+    backbone = load_image_backbone(vision_model, pretrained_vision).eval()
+    settings = pixel_settings(vision_model, backbone.config) if isinstance(vision_model, str) else {}
+    video_processor = ResNetVLLMVideoProcessor(**settings | (video_settings or {}))
+
+    decoder = load_causal_lm(language_model)
+    if isinstance(language_model, str):
+        tokenizer = AutoTokenizer.from_pretrained(language_model)
+    else:
+        # Answers follow a space, and every prompt has the same two cues.
+        tokenizer = train_tokenizer(
+            chain.from_iterable((text, f" {text}", SYSTEM_PROMPT + ANSWER_CUE) for text in texts)
+        )
+    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
+    tokenizer.add_tokens(VIDEO_TOKEN, special_tokens=True)
+    if len(tokenizer) > decoder.get_input_embeddings().num_embeddings:
+        decoder.resize_token_embeddings(len(tokenizer), pad_to_multiple_of=64)
+
+    if not isinstance(language_model, str):
+        # A head as small as transformers makes it cannot be confident while frozen, and so teaches the warm-up nothing.
+        torch.nn.init.normal_(decoder.get_output_embeddings().weight, std=2 * decoder.config.hidden_size**-0.5)
+
+    with torch.no_grad():
+        blank = video_processor.process(torch.zeros(1, 3, 8, 8), timestamps=[0])["pixel_values_videos"]
+        feature_size = pool_image(backbone, blank).shape[1]
+    model_config = ResNetVLLMConfig(
+        vision_config=backbone.config,
+        text_config=decoder.config,
+        frame_feature_size=feature_size,
+        num_frames=video_processor.num_frames,
+        video_token_id=tokenizer.convert_tokens_to_ids(VIDEO_TOKEN),
+        # A new config otherwise clears these, and the parts would then attend with no causal mask.
+        attn_implementation={
+            "vision_config": backbone.config._attn_implementation,
+            "text_config": decoder.config._attn_implementation,
+        },
+        **config,
+    )
+    model = ResNetVLLMForConditionalGeneration(model_config, _keep_weights(backbone), _keep_weights(decoder))
+    model.generation_config = GenerationConfig(
+        bos_token_id=tokenizer.bos_token_id,
+        eos_token_id=tokenizer.eos_token_id,
+        pad_token_id=tokenizer.pad_token_id,
+        max_new_tokens=64,
+    )
+    max_length = getattr(decoder.config, "max_position_embeddings", 2048)
+    return model.eval(), ResNetVLLMProcessor(video_processor, tokenizer, max_length=max_length)
+
+
+def _keep_weights(part: PreTrainedModel) -> PreTrainedModel:
+    for module in part.modules():
+        module._is_hf_initialized = True
+    return part

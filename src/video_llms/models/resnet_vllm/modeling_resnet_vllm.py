@@ -1,0 +1,191 @@
+"""ResNetVLLM: a 2-D ResNet's pooled frame features and a transformer over time, in a language model's prompt."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+from transformers import AutoModel, AutoModelForCausalLM, Cache, GenerationMixin, PreTrainedModel
+from transformers import initialization as init
+from transformers.modeling_outputs import CausalLMOutputWithPast
+
+from ..base import VideoPreTrainedModel
+from ..packing import IGNORED_LABEL, Packing, additive_mask, can_pack
+from ..parts import pool_image
+from .configuration_resnet_vllm import ResNetVLLMConfig
+
+INFERENCE_FRAMES = 64  # encoded at a time, so that 25 clips of 100 frames need no more memory than one
+
+
+class ResNetVLLMTemporalEncoder(nn.Module):
+    """`(clips, T, frame_feature_size)` to `(clips, 1 + T, temporal_hidden_size)`: [CLS], then a token for each frame."""
+
+    def __init__(self, config: ResNetVLLMConfig) -> None:
+        super().__init__()
+        width, dropout = config.temporal_hidden_size, config.temporal_dropout
+        self.feature_norm = nn.LayerNorm(config.frame_feature_size or width)
+        self.feature_dropout = nn.Dropout(dropout)
+        self.feature_projection = nn.Linear(self.feature_norm.normalized_shape[0], width)
+        self.cls_token = nn.Parameter(torch.empty(1, 1, width))
+        self.position_embeddings = nn.Parameter(torch.empty(1, config.num_frames, width))
+        self.layers = nn.ModuleList(
+            nn.TransformerEncoderLayer(
+                width, config.temporal_num_heads, 4 * width, dropout, "gelu", batch_first=True, norm_first=True
+            )
+            for _ in range(config.temporal_num_layers)
+        )
+        self.final_norm = nn.LayerNorm(width)
+
+    def forward(self, frame_features: torch.Tensor) -> torch.Tensor:
+        clips, frames, _ = frame_features.shape
+        hidden = self.feature_projection(self.feature_dropout(self.feature_norm(frame_features)))
+        hidden = hidden + F.interpolate(self.position_embeddings.mT, frames, mode="linear").mT
+        hidden = torch.cat([self.cls_token.expand(clips, -1, -1), hidden], dim=1)
+        for layer in self.layers:
+            hidden = layer(hidden)
+        return self.final_norm(hidden)
+
+
+class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
+    """Answers questions about a video, or captions it.
+
+    Example:
+        >>> model, processor = build_resnet_vllm("tiny")
+        >>> inputs = processor(videos="clip.mp4", text="What moves?", return_tensors="pt")
+        >>> output = model.generate(**inputs, max_new_tokens=8)
+        >>> answer = processor.decode_answer(output[0, inputs["input_ids"].shape[1] :])
+    """
+
+    config_class = ResNetVLLMConfig
+    _supports_sdpa = True
+    _supports_flash_attn = True
+
+    def __init__(
+        self,
+        config: ResNetVLLMConfig,
+        vision_tower: PreTrainedModel | None = None,
+        language_model: PreTrainedModel | None = None,
+    ) -> None:
+        super().__init__(config)
+        self.vision_tower = vision_tower or AutoModel.from_config(config.vision_config)
+        self.temporal_encoder = ResNetVLLMTemporalEncoder(config)
+        self.projector = nn.Linear(config.temporal_hidden_size, config.text_config.hidden_size)
+        self.language_model = language_model or AutoModelForCausalLM.from_config(config.text_config)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        super()._init_weights(module)
+        if isinstance(module, ResNetVLLMTemporalEncoder):
+            init.normal_(module.cls_token, std=0.02)
+            # As large as the frames' content, or the order of frames is lost in it and takes long to learn.
+            init.normal_(module.position_embeddings, std=0.5)
+        elif isinstance(module, nn.Linear):
+            # Each layer starts by passing on about the scale it gets; the projector, by matching word embeddings.
+            gain = 0.1 if module is self.projector else 0.5
+            init.normal_(module.weight, std=gain * module.in_features**-0.5)
+
+    @property
+    def frame_encoder(self) -> nn.Module:
+        return self.vision_tower
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.language_model.get_input_embeddings()
+
+    def get_output_embeddings(self) -> nn.Module:
+        return self.language_model.get_output_embeddings()
+
+    def encode_frames(self, pixel_values_videos: torch.Tensor) -> torch.Tensor:
+        """`(videos, frames, 3, H, W)` to `(videos, frames, frame_feature_size)`."""
+        frames = pixel_values_videos.flatten(0, 1)
+        chunks = frames.split(len(frames) if self.vision_tower.training else INFERENCE_FRAMES)
+        features = torch.cat([pool_image(self.vision_tower, chunk) for chunk in chunks])
+        return features.unflatten(0, pixel_values_videos.shape[:2])
+
+    def embed_video(self, frame_features: torch.Tensor, clip_frames: torch.Tensor | None = None) -> torch.Tensor:
+        """The video's tokens, `(videos, 1 + T, text hidden size)`, averaged over its clips."""
+        if clip_frames is None:
+            clips = frame_features[:, None]
+        else:
+            clips = torch.stack([features[index] for features, index in zip(frame_features, clip_frames, strict=True)])
+        tokens = self.projector(self.temporal_encoder(clips.flatten(0, 1).to(self.projector.weight.dtype)))
+        return tokens.unflatten(0, clips.shape[:2]).mean(1)
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        pixel_values_videos: torch.Tensor | None = None,
+        frame_features: torch.Tensor | None = None,
+        clip_frames: torch.Tensor | None = None,
+        video_index: torch.Tensor | None = None,
+        attention_mask: torch.Tensor | None = None,
+        position_ids: torch.Tensor | None = None,
+        cache: Cache | None = None,
+        labels: torch.Tensor | None = None,
+        logits_to_keep: int | torch.Tensor = 0,
+        **kwargs: Any,
+    ) -> CausalLMOutputWithPast:
+        """
+        Args:
+            input_ids: `(questions, length)`, with `1 + T` video placeholders in each row.
+            pixel_values_videos: `(videos, frames, 3, H, W)`.
+            frame_features: The output of `encode_frames`, in place of the pixels.
+            clip_frames: `(videos, clips, T)`, the frames that make up each clip. By default all frames form one clip.
+            video_index: `(questions,)`, each row's video. With `labels`, a video's rows are packed into one sequence,
+                and the output holds the loss alone.
+            labels: `input_ids` where they are an answer, and -100 elsewhere.
+        """
+        embeddings = self.get_input_embeddings()(input_ids)
+        is_video = input_ids == self.config.video_token_id
+        if pixel_values_videos is not None:
+            frame_features = self.encode_frames(pixel_values_videos)
+        if frame_features is not None and (cache is None or cache.get_seq_length() == 0):
+            tokens = self.embed_video(frame_features, clip_frames)
+            embeddings = _fill_placeholders(
+                embeddings, is_video, tokens if video_index is None else tokens[video_index]
+            )
+
+        if labels is not None and video_index is not None and can_pack(self.language_model):
+            mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+            packing = Packing.of(mask, is_video, video_index)
+            return self._packed_loss(packing, embeddings, mask.cumsum(1) - 1, labels, kwargs.get("num_items_in_batch"))
+        return self.language_model(
+            inputs_embeds=embeddings,
+            attention_mask=attention_mask,
+            position_ids=position_ids,
+            cache=cache,
+            labels=labels,
+            logits_to_keep=logits_to_keep,
+            **kwargs,
+        )
+
+    def _packed_loss(
+        self,
+        packing: Packing,
+        embeddings: torch.Tensor,
+        positions: torch.Tensor,
+        labels: torch.Tensor,
+        num_items_in_batch: torch.Tensor | None,
+    ) -> CausalLMOutputWithPast:
+        targets = packing.pack(F.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL), IGNORED_LABEL)
+        columns = (targets != IGNORED_LABEL).any(0).nonzero().squeeze(1)
+        logits = self.language_model(
+            inputs_embeds=packing.pack(embeddings),
+            attention_mask=additive_mask(packing.visible(), embeddings.dtype),
+            position_ids=packing.pack(positions),
+            logits_to_keep=columns,
+            use_cache=False,
+        ).logits
+        total = F.cross_entropy(logits.flatten(0, 1).float(), targets[:, columns].flatten(), reduction="sum")
+        count = (targets != IGNORED_LABEL).sum() if num_items_in_batch is None else num_items_in_batch
+        return CausalLMOutputWithPast(loss=total / count)
+
+
+def _fill_placeholders(embeddings: torch.Tensor, is_video: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+    # A placeholder that the model itself generated comes after the prompt's, and stays a word.
+    slots = is_video & (is_video.cumsum(1) <= tokens.shape[1])
+    if len(tokens) != len(slots) or slots.sum() != tokens.shape[:2].numel():
+        raise ValueError(
+            f"Expected {len(tokens)} prompts with {tokens.shape[1]} video placeholders each, got {len(slots)} with "
+            f"{is_video.sum(1).tolist()}. Build them with the processor, and do not truncate them."
+        )
+    return embeddings.masked_scatter(slots[..., None], tokens.to(embeddings.dtype))

@@ -1,0 +1,124 @@
+"""ResNetVLLM's prompts."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import pad_sequence
+from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+
+from ...media import VideoSource
+from ...text import check_text, encode_in_template
+from ..packing import IGNORED_LABEL
+from .video_processing_resnet_vllm import ResNetVLLMVideoProcessor
+
+VIDEO_TOKEN = "<video>"
+SYSTEM_PROMPT = "Video:"
+CAPTION_PROMPT = "Describe the video."
+ANSWER_CUE = "\nAnswer:"
+
+
+class ResNetVLLMProcessor(ProcessorMixin):
+    """Builds `{system_prompt}{video tokens}{question}\\nAnswer: {answer}`, which needs no chat template.
+
+    Args:
+        system_prompt: The paper's system command, which comes before the video.
+        caption_prompt: What is asked when there is no question.
+        max_length: The most tokens that the language model takes. Longer examples are refused, never cut.
+    """
+
+    short_answer_prompt = ""  # it answers as its training data did
+
+    def __init__(
+        self,
+        video_processor: ResNetVLLMVideoProcessor,
+        tokenizer: PreTrainedTokenizerBase,
+        system_prompt: str = SYSTEM_PROMPT,
+        caption_prompt: str = CAPTION_PROMPT,
+        max_length: int = 2048,
+        **kwargs: Any,
+    ) -> None:
+        self.system_prompt = system_prompt
+        self.caption_prompt = caption_prompt
+        self.max_length = max_length
+        super().__init__(video_processor, tokenizer, **kwargs)
+
+    def __call__(
+        self,
+        videos: VideoSource | Sequence[VideoSource],
+        text: str | Sequence[str] | None = None,
+        return_tensors: str | None = "pt",
+        padding: bool | str = True,
+        **sampling: Any,
+    ) -> BatchFeature:
+        """The inputs of `model.generate`, padded on the left.
+
+        Args:
+            videos: One video or a batch, as anything that `load_video` takes.
+            text: A question for each video, or many for one video, or one for all. Without it, the model captions.
+            padding: Accepted as by other processors. Prompts of unequal length are always padded.
+            sampling: `num_frames`, `start` and `end`, as for `load_video`.
+        """
+        inputs = self.video_processor(videos, **sampling)
+        texts: Sequence[str | None] = [text] if text is None or isinstance(text, str) else text
+        num_videos = len(inputs["pixel_values_videos"])
+        rows = max(num_videos, len(texts))
+        if {num_videos, len(texts)} - {1, rows}:
+            raise ValueError(f"Got {num_videos} videos and {len(texts)} texts. Give as many of each, or one of either.")
+
+        prefix = self._prefix(_clip_length(inputs))
+        prompts = self._pad([self._within_limit(prefix + self.encode_question(text)) for text in texts], "left")
+        data = {name: value.expand(rows, *value.shape[1:]) for name, value in {**prompts, **inputs}.items()}
+        return BatchFeature(data, return_tensors)
+
+    def encode_examples(self, examples: Sequence[tuple[str | None, str]]) -> dict[str, torch.Tensor]:
+        """Training rows for (question, answer) pairs, or (None, caption). Only the answers are labelled."""
+        prefix = self._prefix(self.video_processor.num_frames)
+        rows, labels = [], []
+        for question, answer in examples:
+            prompt, target = prefix + self.encode_question(question), self._encode_answer(answer)
+            rows.append(self._within_limit(prompt + target))
+            labels.append(torch.tensor([IGNORED_LABEL] * len(prompt) + target))
+        return {**self._pad(rows, "right"), "labels": pad_sequence(labels, True, IGNORED_LABEL)}
+
+    def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
+        inputs = self.video_processor([video], **sampling)
+        return BatchFeature({"input_ids": torch.tensor([self._prefix(_clip_length(inputs))]), **inputs})
+
+    def encode_question(self, question: str | None, choices: Sequence[str] | None = None) -> list[int]:
+        """`choices` stay out of the prompt, because the model was trained without them."""
+        question = self.caption_prompt if question is None else check_text(question, "question")
+        return encode_in_template(self.tokenizer, "", question, ANSWER_CUE)
+
+    def encode_choice(self, choice: str) -> list[list[int]]:
+        return [self._encode_answer(choice)]
+
+    def decode_answer(self, token_ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(token_ids, skip_special_tokens=True).strip()
+
+    def _encode_answer(self, answer: str) -> list[int]:
+        return [*encode_in_template(self.tokenizer, " ", check_text(answer, "answer")), self.tokenizer.eos_token_id]
+
+    def _prefix(self, num_frames: int) -> list[int]:
+        start = [] if self.tokenizer.bos_token_id is None else [self.tokenizer.bos_token_id]
+        placeholders = [self.tokenizer.convert_tokens_to_ids(VIDEO_TOKEN)] * (1 + num_frames)
+        return start + encode_in_template(self.tokenizer, "", self.system_prompt) + placeholders
+
+    def _within_limit(self, token_ids: list[int]) -> list[int]:
+        if len(token_ids) > self.max_length:
+            raise ValueError(
+                f"The video and text take {len(token_ids):,} tokens, and the model takes {self.max_length:,}. "
+                "Shorten the text or lower num_frames."
+            )
+        return token_ids
+
+    def _pad(self, rows: list[list[int]], side: str) -> dict[str, torch.Tensor]:
+        ids = [torch.tensor(row) for row in rows]
+        return {
+            "input_ids": pad_sequence(ids, True, self.tokenizer.eos_token_id, side),
+            "attention_mask": pad_sequence([torch.ones_like(row) for row in ids], True, 0, side),
+        }
+
+
+def _clip_length(inputs: BatchFeature) -> int:
+    return inputs["clip_frames"].shape[2] if "clip_frames" in inputs else inputs["pixel_values_videos"].shape[1]

@@ -1,0 +1,87 @@
+"""ResNetVLLM's sampling, resizing and cropping."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torchvision.transforms.v2 import functional as transforms
+from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, PILImageResampling
+from transformers.processing_utils import VideosKwargs
+
+from ...media import Timeline, VideoSource, load_video
+from ..processing import ReadingVideoProcessor
+
+
+class ResNetVLLMVideosKwargs(VideosKwargs, total=False):
+    frame_stride: int | None
+    num_clips: int
+
+
+class ResNetVLLMVideoProcessor(ReadingVideoProcessor):
+    """
+    Args:
+        num_frames: Frames in a clip.
+        frame_stride: Take every this-many-th frame, from a random start in training. A video that is too short holds
+            its last frame. By default the frames are instead spread evenly over the video.
+        num_clips: With `frame_stride`, the number of evenly spread starts outside training.
+        size: `{"height", "width"}` or `{"shortest_edge"}`.
+        crop_size: If set, a crop after resizing: random in training, and central otherwise.
+    """
+
+    valid_kwargs = ResNetVLLMVideosKwargs
+    model_input_names = ["pixel_values_videos", "clip_frames"]
+
+    num_frames = 8
+    frame_stride: int | None = None
+    num_clips = 1
+    size: Any = {"height": 224, "width": 224}
+    crop_size: Any = None
+    resample = PILImageResampling.BILINEAR
+    image_mean = IMAGENET_DEFAULT_MEAN
+    image_std = IMAGENET_DEFAULT_STD
+
+    def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, torch.Tensor]:
+        inputs = {}
+        if sampling.get("fps") is None and sampling.get("timestamps") is None:
+            count = self.num_frames if sampling.get("num_frames") is None else sampling["num_frames"]
+            sampling["num_frames"] = count
+
+            def strided_clips(timeline: Timeline) -> np.ndarray:
+                clips = self._clip_indices(len(timeline.frame_times), count, train)
+                # Clips overlap, so each frame is decoded and encoded once.
+                frames, inputs["clip_frames"] = clips.unique(return_inverse=True)
+                if clips.shape[0] == 1:
+                    del inputs["clip_frames"]
+                    frames = clips[0]
+                return timeline.frame_times[frames.numpy()]
+
+            if self.frame_stride:
+                sampling.update(num_frames=None, timestamps=strided_clips)
+
+        frames = load_video(video, transform=self._frame_transform(train), **sampling).frames
+        pixels = self.rescale_and_normalize(frames, True, 1 / 255, True, self.image_mean, self.image_std)
+        return {"pixel_values_videos": pixels, **inputs}
+
+    def _clip_indices(self, available: int, count: int, train: bool) -> torch.Tensor:
+        offsets = torch.arange(count) * (self.frame_stride or 1)
+        last_start = max(available - 1 - int(offsets[-1]), 0)
+        if train:
+            starts = torch.randint(last_start + 1, (1,))
+        else:
+            starts = ((torch.arange(self.num_clips) + 0.5) * (last_start + 1) / self.num_clips).long()
+        return (starts[:, None] + offsets).clamp(max=available - 1)
+
+    def _frame_transform(self, train: bool) -> Callable[[torch.Tensor], torch.Tensor]:
+        # One crop for the whole clip: a crop that jumped between frames would look like motion.
+        down, across = torch.rand(2).tolist() if train and self.crop_size else (0.5, 0.5)
+
+        def transform(frame: torch.Tensor) -> torch.Tensor:
+            frame = self.resize(frame, self.size, self.resample)
+            if not self.crop_size:
+                return frame
+            height, width = self.crop_size.height, self.crop_size.width
+            top, left = round(down * (frame.shape[-2] - height)), round(across * (frame.shape[-1] - width))
+            return transforms.crop(frame, top, left, height, width)
+
+        return transform

@@ -1,0 +1,34 @@
+"""ResNetVLLM's schedule: warm up the visual side with SGD, then train it with the language model under AdamW."""
+
+from .stages import Stage
+from .trainer import VideoTrainer
+
+ADAPTER = ("temporal_encoder", "projector")
+
+WARM_UP = Stage(
+    "warm-up",
+    ("vision_tower", *ADAPTER),
+    {"optim": "sgd", "optim_args": "momentum=0.9", "learning_rate": 0.01, "weight_decay": 1e-4},
+)
+JOINT = Stage("joint", None, {"learning_rate": 1.5e-4, "weight_decay": 0.05, "warmup_steps": 0.05})
+
+# One video at a time needs no padding, which a CPU pays for in full.
+ONE_AT_A_TIME = {"per_device_train_batch_size": 1, "per_device_eval_batch_size": 1, "gradient_accumulation_steps": 4}
+
+
+class ResNetVLLMTrainer(VideoTrainer):
+    """A `VideoTrainer` with the schedules `tiny`, `small` and `paper`. `small` keeps its pretrained ResNet frozen."""
+
+    schedules = {
+        "tiny": [
+            WARM_UP.with_arguments(num_train_epochs=1),
+            JOINT.with_arguments(num_train_epochs=6),
+        ],
+        "small": [
+            Stage(WARM_UP.name, ADAPTER, WARM_UP.arguments).with_arguments(num_train_epochs=0.25, **ONE_AT_A_TIME),
+            Stage(JOINT.name, (*ADAPTER, "language_model"), JOINT.arguments).with_arguments(
+                num_train_epochs=3, **ONE_AT_A_TIME
+            ),
+        ],
+        "paper": [WARM_UP.with_arguments(num_train_epochs=150), JOINT.with_arguments(num_train_epochs=50)],
+    }
