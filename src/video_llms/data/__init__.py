@@ -1,13 +1,23 @@
 """Users' tables, the benchmarks' formats, and rendered scenes. What imports `datasets` is left to its own module."""
 
-from .rows import Segment, as_rows, group_by_segment, iterate_rows, question_and_references, training_pairs, undecoded
+from .rows import (
+    Segment,
+    Table,
+    group_by_segment,
+    iterate_rows,
+    question_and_references,
+    select_rows,
+    training_pairs,
+    undecoded,
+)
 
 __all__ = [
     "Segment",
-    "as_rows",
+    "Table",
     "group_by_segment",
     "iterate_rows",
     "question_and_references",
+    "select_rows",
     "training_pairs",
     "undecoded",
 ]

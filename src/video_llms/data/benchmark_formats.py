@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -178,11 +179,10 @@ def _youcook2(folder: BenchmarkFolder, split: str) -> Rows:
 def _vitt(folder: BenchmarkFolder, split: str) -> Rows:
     """A tag lasts until the next one, and the last until the video ends. Times are in milliseconds."""
     videos = set(folder.text(f"{split}_id.txt").split())
-    for it in map(json.loads, filter(str.strip, folder.text("ViTT-annotations.json").splitlines())):
-        starts = sorted({tag["timestamp"] / 1000 for tag in it["annotations"]})
-        ends = dict(zip(starts, starts[1:], strict=False))
-        for tag in it["annotations"] if it["id"] in videos else ():
-            yield _caption(it["id"], tag["tag"], tag["timestamp"] / 1000, ends.get(tag["timestamp"] / 1000))
+    for it in folder.records(folder.file("ViTT-annotations.json"), "id"):
+        tags = [(float(tag["timestamp"]) / 1000, tag["tag"]) for tag in it["annotations"] if it["id"] in videos]
+        ends = dict(pairwise(sorted({start for start, _ in tags})))
+        yield from (_caption(it["id"], text, start, ends.get(start)) for start, text in tags)
 
 
 @benchmark("msrvtt-captions")

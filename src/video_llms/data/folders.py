@@ -8,7 +8,7 @@ from .columns import TableError
 from .records import SUFFIXES, Record, read_records
 
 VIDEO_SUFFIXES = frozenset(
-    [".3gp", ".asf", ".avi", ".flv", ".gif", ".h264", ".hevc", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".ts", ".webm", ".wmv"]
+    ".3gp .asf .avi .flv .gif .h264 .hevc .m2ts .m4v .mkv .mov .mp4 .mpeg .mpg .mts .mxf .ogv .ts .webm .wmv".split()
 )
 SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 SPLIT_NAMES |= dict.fromkeys(("validation", "valid", "val", "dev"), "validation")
@@ -49,7 +49,7 @@ def read_folder(folder: Path, split: str | None, use_metadata: bool = True) -> I
         return
 
     videos = list(filter(is_video, files))
-    has_labels = use_metadata and len({path.parent for path in videos}) > 1
+    has_labels = use_metadata and any(path.parent != folder for path in videos)
     yield (
         folder,
         (

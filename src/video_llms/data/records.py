@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from .columns import TableError, column_for
 
+SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
 SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 100
 
@@ -20,7 +21,7 @@ Record = tuple[str, list[tuple[str, Any]]]
 
 
 def read_records(path: Path, key_column: str = "video") -> Iterator[Record]:
-    """`key_column` tells a spreadsheet's header from any title above it."""
+    """`key_column` tells a header from a title above it, and a record from an object around records."""
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise TableError(f"{path}: cannot read this kind of file. Save it as one of {', '.join(SUFFIXES)}.")
@@ -29,14 +30,11 @@ def read_records(path: Path, key_column: str = "video") -> Iterator[Record]:
             yield from _parquet(path)
             return
         with path.open(encoding="utf-8-sig", newline="") as file:
-            yield from _json(file) if "json" in suffix else _delimited(file, key_column)
+            yield from _json(file, key_column) if "json" in suffix else _delimited(file, key_column)
     except UnicodeDecodeError:
         raise TableError(f"{path}: is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in a spreadsheet).") from None
     except (TableError, pa.ArrowException) as error:
         raise TableError(f"{path}: {error}") from None
-
-
-SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
 
 
 def _delimited(file: TextIO, key_column: str) -> Iterator[Record]:
@@ -73,7 +71,7 @@ def _find_header(file: TextIO, key_column: str) -> tuple[int, str]:
     return -number, separator
 
 
-def _json(file: TextIO) -> Iterator[Record]:
+def _json(file: TextIO, key_column: str) -> Iterator[Record]:
     """JSON Lines if the first line is a whole record, whatever the file's suffix. Otherwise one JSON document."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
     first = next((line.strip() for line in file if line.strip()), "")
@@ -83,7 +81,7 @@ def _json(file: TextIO) -> Iterator[Record]:
         if not text.strip():
             continue
         try:
-            records = _unwrap(decoder.decode(text))
+            records = _unwrap(decoder.decode(text), key_column)
         except json.JSONDecodeError as error:
             raise TableError(f"line {number if is_lines else error.lineno}: is not valid JSON ({error.msg})") from None
         for index, record in enumerate(records, 1):
@@ -93,9 +91,9 @@ def _json(file: TextIO) -> Iterator[Record]:
             yield where, list(record.items())
 
 
-def _unwrap(document: Any) -> list:
+def _unwrap(document: Any, key_column: str) -> list:
     """A list of records, or one record, or an object that holds such a list, as in `{"data": [...]}`."""
-    if isinstance(document, Mapping) and "video" not in map(column_for, document):
+    if isinstance(document, Mapping) and key_column not in map(column_for, document):
         lists = [
             value for value in document.values() if isinstance(value, list) and value and isinstance(value[0], dict)
         ]

@@ -1,10 +1,11 @@
 """What a row of a table means, to training and to evaluation alike."""
 
+import sys
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import xxhash
 
@@ -13,6 +14,10 @@ from ..media.sources import is_url, public_url
 if TYPE_CHECKING:
     from datasets import Dataset
 
+# A list is how rows whose videos are frames in memory come.
+Table: TypeAlias = "Dataset | list[dict[str, Any]]"
+
+ROWS_PER_READ = 64  # few enough that rows which hold whole videos fit in memory
 LABEL_QUESTION = "What is happening?"
 
 
@@ -54,8 +59,11 @@ class Segment:
         return fspath(video) if isinstance(video, str | PathLike) else id(video), self.start, self.end
 
 
-def undecoded(table: "Dataset") -> "Dataset":
+def undecoded(table: Table) -> Table:
     """The table, with paths or bytes in place of the decoder that a `datasets.Video` column opens for every row."""
+    if isinstance(table, list):
+        return table
+
     from datasets import Video
 
     for column, feature in (table.features or {}).items():
@@ -64,22 +72,25 @@ def undecoded(table: "Dataset") -> "Dataset":
     return table
 
 
-def iterate_rows(table: "Dataset") -> Iterator[dict[str, Any]]:
-    for columns in undecoded(table).iter(batch_size=64):
-        yield from as_rows(columns)
-
-
-def as_rows(columns: Mapping[str, list]) -> list[dict[str, Any]]:
+def select_rows(table: Table, indices: Sequence[int]) -> list[dict[str, Any]]:
+    if isinstance(table, list):
+        return [table[index] for index in indices]
+    columns = table[indices]
     return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def group_by_segment(table: "Dataset") -> list[list[int]]:
-    """The indices of the rows on each segment, in order of first appearance."""
+def iterate_rows(table: Table) -> Iterator[dict[str, Any]]:
+    table = undecoded(table)
+    for first in range(0, len(table), ROWS_PER_READ):
+        yield from select_rows(table, range(first, min(first + ROWS_PER_READ, len(table))))
+
+
+def group_by_segment(table: Table, limit: int = sys.maxsize) -> list[list[int]]:
+    """The indices of the rows on each segment, in order of first appearance, and at most `limit` to a group."""
     groups = defaultdict(list)
-    columns = [name for name in ("video", "start", "end") if name in table.column_names]
-    for index, row in enumerate(iterate_rows(table.select_columns(columns))):
+    for index, row in enumerate(iterate_rows(table)):
         groups[Segment.of(row).key].append(index)
-    return list(groups.values())
+    return [rows[first : first + limit] for rows in groups.values() for first in range(0, len(rows), limit)]
 
 
 def question_and_references(row: Mapping[str, Any]) -> tuple[str | None, list[str]]:

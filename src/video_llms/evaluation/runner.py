@@ -13,7 +13,7 @@ from filelock import FileLock, Timeout
 from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
-from ..data import Segment, as_rows, group_by_segment, iterate_rows, question_and_references, undecoded
+from ..data import Segment, group_by_segment, iterate_rows, question_and_references, select_rows, undecoded
 from ..hardware import best_device
 from ..media import VideoError
 from ..pipelines import VideoQuestionAnsweringPipeline
@@ -42,7 +42,7 @@ def predict_rows(
     instruction = prompter.short_answer_prompt if instruction is None else instruction
     labels = _labels(table)
     for indices in group_by_segment(table) if groups is None else groups:
-        rows = as_rows(table[indices])
+        rows = select_rows(table, indices)
         segment, predictions, requests = Segment.of(rows[0]), [], []
         for index, row in zip(indices, rows, strict=True):
             question, references = question_and_references(row)
@@ -84,13 +84,12 @@ def predict_to_file(
         done = {prediction["row"] for prediction in output}
         state.wait_for_everyone()
 
-        left = [[row for row in rows if row not in done] for rows in group_by_segment(table)]
-        own = [rows for rows in left if rows][state.process_index :: state.num_processes]
-        groups = [rows[first : first + ROWS_PER_WRITE] for rows in own for first in range(0, len(rows), ROWS_PER_WRITE)]
+        left = [[row for row in rows if row not in done] for rows in group_by_segment(table, ROWS_PER_WRITE)]
+        groups = [rows for rows in left if rows][state.process_index :: state.num_processes]
         if groups:
             qa = load_pipeline(state.device)
             with tqdm(
-                desc="Predicting", total=sum(map(len, own)), unit="row", disable=not state.is_main_process
+                desc="Predicting", total=sum(map(len, groups)), unit="row", disable=not state.is_main_process
             ) as bar:
                 for predictions in predict_rows(qa, table, groups, **options):
                     with FileLock(output.beside("append.lock")):

@@ -1,4 +1,4 @@
-"""Two checks on a file's bytes that torchcodec cannot make: that it stands alone, and that it is whole."""
+"""What torchcodec cannot tell about a file, read from its bytes: chiefly that it stands alone, and is whole."""
 
 import os
 import re
@@ -30,6 +30,10 @@ def check_container(video: EncodedVideo) -> None:
         raise VideoError(f"{video.name}: is a playlist, which points to other files; pass the video itself")
     if _is_cut_short(video.file, head, size):
         raise VideoError(f"{video.name}: the file is cut short at {size:,} bytes; download or copy it again")
+
+
+def is_program_stream(video: EncodedVideo) -> bool:
+    return _read(video.file, 0, 4) == bytes.fromhex("000001ba")
 
 
 def _is_cut_short(file: IO[bytes], head: bytes, size: int) -> bool:

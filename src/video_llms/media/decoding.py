@@ -15,7 +15,7 @@ import torch
 from torchvision.transforms.v2 import functional as transforms
 
 from .clip import TIME_TOLERANCE, Timeline, VideoError
-from .containers import check_container
+from .containers import check_container, is_program_stream
 from .ffmpeg import require_torchcodec
 from .sources import EncodedVideo
 
@@ -32,12 +32,17 @@ class Decoded(NamedTuple):
 class FileVideo:
     """The main picture stream of an open file."""
 
+    _shown: Decoded
+    _upcoming: Decoded | None
+
     def __init__(self, source: EncodedVideo) -> None:
         self.name = source.name
         self._file = source.file
         self._stamped_late = False
         self._codecs = require_torchcodec().decoders
         check_container(source)
+        # A program stream stamps a frame only every 0.7 s. After a seek, times are guesses until the next stamp.
+        self._run_up = 1.0 if is_program_stream(source) else 0.0
 
         stream = self._open().streams[0]
         self._parameters = stream.codec_parameters
@@ -53,38 +58,61 @@ class FileVideo:
         self._converter = self._codecs.ColorConverter(device="cpu")
 
     def frames_at(self, times: Iterable[float]) -> Iterator[tuple[torch.Tensor, float]]:
-        """The frame on screen at each of the ascending `times`, and when it first appears. Call this once."""
-        shown = self._first
-        upcoming = next(self._frames, None)
+        """The frame on screen at each of the ascending `times`, and when it first appears."""
         for time in times:
-            target = self._first.seconds + time + TIME_TOLERANCE
-            keyframes = self._keyframes[: np.searchsorted(self._keyframes, target, side="right")]
-            if upcoming and len(keyframes) and keyframes[-1] > upcoming.seconds:
-                upcoming = self._seek(keyframes, target)
-            while upcoming and upcoming.seconds <= target:
-                shown, upcoming = upcoming, next(self._frames, None)
+            target = self._origin + time + TIME_TOLERANCE
+            keyframes = self._keyframes[: np.searchsorted(self._keyframes, target - self._run_up, side="right")]
+            if self._upcoming and len(keyframes) and keyframes[-1] > self._upcoming.seconds:
+                self._seek(keyframes, target)
+            else:
+                self._play_to(target)
 
-            seconds = shown.seconds - self._first.seconds
+            seconds = self._shown.seconds - self._origin
             if self.timeline.index_at(time) - self.timeline.index_at(seconds) > MAX_REORDER_DELAY:
                 raise VideoError(f"{self.name}: the picture is damaged after {seconds:.1f} s")
-            yield self._display(shown.raw), round(seconds, 6)
+            yield self._display(self._shown.raw), round(seconds, 6)
+
+    def _seek(self, keyframes: np.ndarray, target: float) -> None:
+        """A seek can land late, or on a keyframe that others look behind. Back off until the expected frame comes."""
+        expected = (
+            self._origin + self.timeline.frame_times[self.timeline.index_at(target - self._origin - TIME_TOLERANCE)]
+        )
+        for back in (2**power for power in range(len(keyframes).bit_length())):
+            try:
+                self._demuxer.seek(keyframes[-back])
+            except RuntimeError:
+                break
+            if self._play_from(self._demuxer, math.nan):
+                self._play_to(target)
+                if abs(self._shown.seconds - expected) < TIME_TOLERANCE:
+                    return
+        self._play_from(self._open())
+        self._play_to(target)
+
+    def _play_from(self, demuxer: Any, clock: float = 0.0) -> bool:
+        """Start decoding where the demuxer stands. Returns whether any frame came."""
+        self._frames = self._decode(demuxer, clock)
+        if first := next(self._frames, None):
+            self._shown, self._upcoming = first, next(self._frames, None)
+        return first is not None
+
+    def _play_to(self, target: float) -> None:
+        while self._upcoming and self._upcoming.seconds <= target:
+            self._shown, self._upcoming = self._upcoming, next(self._frames, None)
 
     def _read_timeline(self, index: Any) -> None:
         times, durations = index.pts_seconds.numpy(), index.duration_seconds.numpy()
         self._frame_seconds = float(np.median(durations[durations > 0])) if durations.any() else 1 / 25
         # Bare streams have no clock, and recordings joined end to end repeat theirs: there, count the frames.
         self._has_clock = not np.isnan(times).any() and len(np.unique(times)) >= 0.75 * len(times)
-        self._frames = self._decode(self._open())
-        first = next(self._frames, None)
-        if first is None:
+        if not self._play_from(self._open()):
             raise VideoError(f"{self.name}: no frame of its {self._parameters.codec} stream can be decoded")
-        self._first = first
-        self._size = self._displayed_size(first.raw)
+        self._origin, self._size = self._shown.seconds, self._displayed_size(self._shown.raw)
 
         if self._has_clock:
             self._keyframes = times[index.is_key_frame.numpy()]
             # Playback starts at the first frame that decodes, which a cut recording's first packets do not.
-            starts = times[times > first.seconds + TIME_TOLERANCE] - first.seconds
+            starts = times[times > self._origin + TIME_TOLERANCE] - self._origin
             starts = np.concatenate([[0.0], starts])
             if self._stamped_late:
                 held_back = min(len(times) - len(starts), MAX_REORDER_DELAY)
@@ -105,22 +133,7 @@ class FileVideo:
             raise VideoError(f"{self.name}: is not a video, or is damaged or cut short ({_cause(error)})") from None
         return self._demuxer
 
-    def _seek(self, keyframes: np.ndarray, target: float) -> Decoded | None:
-        """Resume decoding at or before `target`. MPEG streams and AVI can land late, so back off until one does not."""
-        back = 1
-        while back <= len(keyframes):
-            try:
-                self._demuxer.seek(keyframes[-back])
-            except RuntimeError:
-                break
-            self._frames = self._decode(self._demuxer, previous=math.nan)
-            if (landed := next(self._frames, None)) and landed.seconds <= target:
-                return landed
-            back *= 2
-        self._frames = self._decode(self._open())
-        return next(self._frames, None)
-
-    def _decode(self, demuxer: Any, previous: float = 0.0) -> Iterator[Decoded]:
+    def _decode(self, demuxer: Any, previous: float) -> Iterator[Decoded]:
         try:
             for raw in self._raw_frames(demuxer):
                 stamped = self._has_clock and not math.isnan(raw.pts_seconds)

@@ -88,7 +88,7 @@ RULES: list[tuple[re.Pattern, Callable[[str], str]]] = [
         (r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}", _join),
         (r"[a-z0-9]+(?:-[a-z]+){0,2}(?:/[a-z0-9]+(?:-[a-z]+){0,2}){1,2}", str),
         (r"(?-i:[A-Z]*)\$|c\+\+|[cf]#", str),
-        (rf"(?P<token>[a-z])\. +(?=(?-i:[A-Z]))(?:{SENTENCE_STARTS})(?: |$)", str),
+        (rf"(?P<token>[a-z])\. +(?:(?=(?-i:[A-Z]))(?:{SENTENCE_STARTS})|</?[a-z][^<>]*>)(?: |$)", str),
         (rf"(?:{ABBREVIATIONS}|(?=(?-i:[A-Z]))(?:{ABBREVIATED_IF_CAPITAL}))\.", str),
         (rf"(?:{INITIALS}|[a-z])\.", str),
         (rf"(?P<token>(?:{BEFORE_A_NUMBER})\.) ?\d", str),
@@ -107,7 +107,7 @@ RULES: list[tuple[re.Pattern, Callable[[str], str]]] = [
 ]
 SPLIT_WORDS = {"cannot", "gonna", "wanna", "gotta", "lemme", "gimme"}
 # A space ends every token and its context, except in tags, between numbers, and after some full stops.
-CHUNK = re.compile(r"(?:<[^<>]{1,200}>|(?<=[\d).]) (?=\d)|(?<=\b[A-Za-z]\.) +(?=[A-Z])|\S)+")
+CHUNK = re.compile(r"(?:<[^<>]{1,200}>|(?<=[\d).]) (?=\d)|(?<=\b[A-Za-z]\.) +(?=[A-Z<])|\S)+")
 NEEDS_CONTEXT = re.compile(r"<|[\d).] \d|\. ")
 ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp);", re.IGNORECASE)
 MAX_TOKEN = 256  # bounds each match, so that a long run without spaces takes linear time

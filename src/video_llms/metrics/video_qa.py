@@ -13,7 +13,7 @@ from .base import TextMetric, check_columns
 
 ARTICLES = {"a", "an", "the"}
 NUMBERS = {
-    word: str(number) for number, word in enumerate(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"])
+    word: str(number) for number, word in enumerate("zero one two three four five six seven eight nine ten".split())
 }
 # A number keeps its sign and decimal point, and a word its accents. Other punctuation separates words.
 WORD = re.compile(r"(?:(?<!\w)-)?\d+(?:\.\d+)?(?!\w)|[^\s!-*,-/:-@\[-`{-~\u2010-\u2027\u3001\u3002]+")

@@ -25,7 +25,7 @@ class HubPrompter:
     """
 
     caption_prompt = "Describe the video in one short sentence."
-    short_answer_prompt = "Answer with a single word."
+    short_answer_prompt = "Answer with a single word or phrase."
 
     def __init__(self, model: PreTrainedModel, processor: ProcessorMixin) -> None:
         if getattr(processor, "video_processor", None) is None:
@@ -60,7 +60,7 @@ class HubPrompter:
             {name: value[:, :shared] if value.shape == shape else value for name, value in inputs.items()}
         )
 
-    def encode_question(self, question: str, choices: Sequence[str] | None = None) -> list[int]:
+    def encode_question(self, question: str) -> list[int]:
         question = check_text(question, "question")
         before = self._anchor + self._before_question
         return encode_in_template(self.tokenizer, before, question, self._after_question)[1:]

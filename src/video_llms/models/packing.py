@@ -20,7 +20,7 @@ def can_pack(model: PreTrainedModel) -> bool:
     """Whether a mask and positions alone decide what a token sees. Sliding windows, recurrence and ALiBi do not."""
     config = model.config.get_text_config()
     return (
-        "position_ids" in inspect.signature(model.forward).parameters
+        "position_ids" in inspect.signature(model.get_decoder().forward).parameters
         and config._attn_implementation in ("sdpa", "eager")
         and not getattr(config, "alibi", False)
         and "local" not in getattr(config, "attention_layers", ())

@@ -17,7 +17,7 @@ class Prompter(Protocol):
 
     Attributes:
         caption_prompt: The question that asks for a caption.
-        short_answer_prompt: What to add to a question to get an answer that exact match can score.
+        short_answer_prompt: What to add to a question to get a bare answer, for choices and exact match.
     """
 
     caption_prompt: str
@@ -26,7 +26,7 @@ class Prompter(Protocol):
     def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
         """The model's inputs for a prompt that stops before the question. `sampling` is as for `load_video`."""
 
-    def encode_question(self, question: str, choices: Sequence[str] | None = None) -> list[int]:
+    def encode_question(self, question: str) -> list[int]:
         """The rest of the prompt."""
 
     def encode_choice(self, choice: str) -> list[list[int]]:

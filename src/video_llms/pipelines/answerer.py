@@ -35,7 +35,9 @@ class Answerer:
         self._lock = threading.Lock()
 
     def encode_question(self, question: str, choices: Sequence[str] | None = None) -> list[int]:
-        token_ids = self.prompter.encode_question(question, choices)
+        # The choices themselves stay out of the prompt: a small model picks by their place in a list, not by the video.
+        hint = self.prompter.short_answer_prompt if choices else ""
+        token_ids = self.prompter.encode_question(f"{question} {hint}")
         self._check_length(0, len(token_ids), 0)
         return token_ids
 

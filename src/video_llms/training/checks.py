@@ -4,23 +4,22 @@ import os
 import warnings
 from collections.abc import Mapping
 
-from datasets import Dataset
 from transformers import ProcessorMixin
 
-from ..data import Segment, iterate_rows, training_pairs
+from ..data import Segment, Table, iterate_rows, training_pairs
 
 
-def check_examples(table: Dataset, processor: ProcessorMixin) -> None:
-    if "video" not in table.column_names:
-        raise ValueError("The training data has no 'video' column.")
+def check_examples(table: Table, processor: ProcessorMixin) -> None:
     for number, row in enumerate(iterate_rows(table), 1):
+        if row.get("video") is None:
+            raise ValueError(f"Training example {number} has no video.")
         try:
             processor.encode_examples(training_pairs(row))
         except (TypeError, ValueError) as error:
             raise ValueError(f"Training example {number}, on {Segment.of(row).name}: {error}") from None
 
 
-def warn_of_shared_videos(train: Dataset, validation: Dataset | Mapping[str, Dataset] | None) -> None:
+def warn_of_shared_videos(train: Table, validation: "Table | Mapping[str, Table] | None") -> None:
     tables = validation.values() if isinstance(validation, Mapping) else [validation] if validation else []
     held_out = {name for table in tables for name in _videos(table)}
     if held_out and (shared := held_out & _videos(train)):
@@ -31,6 +30,6 @@ def warn_of_shared_videos(train: Dataset, validation: Dataset | Mapping[str, Dat
         )
 
 
-def _videos(table: Dataset) -> set[str]:
-    names = {Segment.of(row).name for row in iterate_rows(table.select_columns("video"))}
+def _videos(table: Table) -> set[str]:
+    names = {Segment.of(row).name for row in iterate_rows(table)}
     return {os.path.realpath(name) if os.path.lexists(name) else name for name in names}

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from datasets import Dataset
 from safetensors.torch import load_file
 from tqdm.auto import tqdm
 from transformers import ProcessorMixin
 
-from ..data import Segment, as_rows, group_by_segment, training_pairs, undecoded
+from ..data import Segment, Table, group_by_segment, select_rows, training_pairs, undecoded
 from ..models.processing import stack_videos
 from .feature_cache import FeatureCache
 
@@ -20,16 +19,12 @@ MAX_ROWS_PER_STEP = 64  # a video with more comes up more than once in an epoch,
 class VideoExamples(torch.utils.data.Dataset):
     """One item for each video: its pixels or cached features, and its (question, answer) pairs."""
 
-    def __init__(self, table: Dataset, processor: ProcessorMixin, train: bool) -> None:
+    def __init__(self, table: Table, processor: ProcessorMixin, train: bool) -> None:
         self.table = undecoded(table)
         self.processor = processor
         self.train = train
         self.feature_files: list[Path] = []
-        self.groups = [
-            rows[first : first + MAX_ROWS_PER_STEP]
-            for rows in group_by_segment(self.table)
-            for first in range(0, len(rows), MAX_ROWS_PER_STEP)
-        ]
+        self.groups = group_by_segment(self.table, MAX_ROWS_PER_STEP)
 
     def use_features(self, cache: FeatureCache, show_progress: bool) -> None:
         groups = tqdm(self.groups, "Encoding videos", unit="video", disable=not show_progress)
@@ -39,7 +34,7 @@ class VideoExamples(torch.utils.data.Dataset):
         return len(self.groups)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
-        rows = as_rows(self.table[self.groups[index]])
+        rows = select_rows(self.table, self.groups[index])
         if self.feature_files:
             video = load_file(self.feature_files[index])
         else:

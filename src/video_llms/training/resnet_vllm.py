@@ -1,5 +1,7 @@
 """ResNetVLLM's schedule: warm up the visual side with SGD, then train it with the language model under AdamW."""
 
+from dataclasses import replace
+
 from .stages import Stage
 from .trainer import VideoTrainer
 
@@ -24,11 +26,13 @@ class ResNetVLLMTrainer(VideoTrainer):
             WARM_UP.with_arguments(num_train_epochs=1),
             JOINT.with_arguments(num_train_epochs=6),
         ],
+        # A pretrained language model learns to answer blind sooner than it learns to read new tokens. Aligning them with
+        # its own word embeddings first is cheap, and gives it something that it can already read.
         "small": [
-            Stage(WARM_UP.name, ADAPTER, WARM_UP.arguments).with_arguments(num_train_epochs=0.25, **ONE_AT_A_TIME),
-            Stage(JOINT.name, (*ADAPTER, "language_model"), JOINT.arguments).with_arguments(
-                num_train_epochs=3, **ONE_AT_A_TIME
+            replace(WARM_UP, trainable=ADAPTER, objective="alignment").with_arguments(
+                num_train_epochs=16, per_device_train_batch_size=32, per_device_eval_batch_size=32
             ),
+            replace(JOINT, trainable=(*ADAPTER, "language_model")).with_arguments(num_train_epochs=2, **ONE_AT_A_TIME),
         ],
         "paper": [WARM_UP.with_arguments(num_train_epochs=150), JOINT.with_arguments(num_train_epochs=50)],
     }

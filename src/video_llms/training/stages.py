@@ -15,11 +15,13 @@ class Stage:
         name: Names the stage's folder of checkpoints.
         trainable: The submodules that learn. By default, all of them.
         arguments: The stage's optimiser and schedule, as fields of `TrainingArguments`.
+        objective: Which of the model's losses to minimise, if not its default.
     """
 
     name: str
     trainable: tuple[str, ...] | None = None
     arguments: dict[str, Any] = field(default_factory=dict)
+    objective: str | None = None
 
     def with_arguments(self, **arguments: Any) -> "Stage":
         return dataclasses.replace(self, arguments=self.arguments | arguments)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from datasets import Dataset
 from transformers import ProcessorMixin, Trainer, TrainingArguments
 from transformers.trainer_utils import TrainOutput, get_last_checkpoint
 
+from ..data import Table
 from ..models.base import VideoPreTrainedModel, is_frozen
 from .checks import check_examples, warn_of_shared_videos
 from .examples import VideoCollator, VideoExamples
@@ -23,7 +23,7 @@ class VideoTrainer(Trainer):
     Args:
         args: Settings for all stages. A field that you change from its default replaces the stages' own value, and
             `max_steps` limits each stage. Each stage keeps its checkpoints in a folder of `output_dir`.
-        train_dataset: A table with the columns of `load_table`.
+        train_dataset: A `Dataset`, or a list of rows, with the columns of `load_table`.
         eval_dataset: Another, for the validation loss.
         processing_class: The model's processor.
         stages: A list of stages, or the name of one of the class's `schedules`.
@@ -38,8 +38,8 @@ class VideoTrainer(Trainer):
         model: VideoPreTrainedModel,
         args: TrainingArguments | None = None,
         *,
-        train_dataset: Dataset | None = None,
-        eval_dataset: Dataset | None = None,
+        train_dataset: "Table | None" = None,
+        eval_dataset: "Table | None" = None,
         processing_class: ProcessorMixin,
         stages: Sequence[Stage] | str = "paper",
         feature_cache_dir: str | Path | None = None,
@@ -84,7 +84,12 @@ class VideoTrainer(Trainer):
         self.model.eval()
         return TrainOutput(steps, output.training_loss, output.metrics)
 
-    def get_eval_dataloader(self, eval_dataset: Dataset | str | None = None) -> torch.utils.data.DataLoader:
+    def compute_loss(self, model: torch.nn.Module, inputs: dict[str, Any], *args: Any, **kwargs: Any) -> Any:
+        if objective := self.stages[-1].objective:
+            inputs = {**inputs, "objective": objective}
+        return super().compute_loss(model, inputs, *args, **kwargs)
+
+    def get_eval_dataloader(self, eval_dataset: "Table | str | None" = None) -> torch.utils.data.DataLoader:
         table = self.eval_dataset if eval_dataset is None else eval_dataset
         if isinstance(table, str):
             table = self.eval_dataset[table]
@@ -109,7 +114,7 @@ class VideoTrainer(Trainer):
         folder = self.args.output_dir
         return super().train(get_last_checkpoint(folder) if resume and Path(folder).is_dir() else None)
 
-    def _examples(self, table: Dataset, train: bool) -> VideoExamples:
+    def _examples(self, table: Table, train: bool) -> VideoExamples:
         examples = VideoExamples(table, self.processing_class, train)
         if is_frozen(self.model.frame_encoder):
             dtype = torch.bfloat16 if self.args.bf16 else torch.float32

@@ -122,6 +122,7 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
         cache: Cache | None = None,
         labels: torch.Tensor | None = None,
         logits_to_keep: int | torch.Tensor = 0,
+        objective: str = "language",
         **kwargs: Any,
     ) -> CausalLMOutputWithPast:
         """
@@ -133,11 +134,18 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
             video_index: `(questions,)`, each row's video. With `labels`, a video's rows are packed into one sequence,
                 and the output holds the loss alone.
             labels: `input_ids` where they are an answer, and -100 elsewhere.
+            objective: `"language"` predicts each answer token. `"alignment"` skips the language model, and scores how
+                well each video's tokens pick its own answers' words out of the batch's.
         """
         embeddings = self.get_input_embeddings()(input_ids)
         is_video = input_ids == self.config.video_token_id
         if pixel_values_videos is not None:
             frame_features = self.encode_frames(pixel_values_videos)
+        if objective == "alignment":
+            tokens = self.embed_video(frame_features, clip_frames)
+            return self._alignment_loss(tokens, video_index, labels, kwargs.get("num_items_in_batch"))
+        if objective != "language":
+            raise ValueError(f"objective must be 'language' or 'alignment', got {objective!r}.")
         if frame_features is not None and (cache is None or cache.get_seq_length() == 0):
             tokens = self.embed_video(frame_features, clip_frames)
             embeddings = _fill_placeholders(
@@ -157,6 +165,16 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
             logits_to_keep=logits_to_keep,
             **kwargs,
         )
+
+    def _alignment_loss(
+        self, tokens: torch.Tensor, video_index: torch.Tensor, labels: torch.Tensor, num_items: torch.Tensor | None
+    ) -> CausalLMOutputWithPast:
+        """Common words are common in the batch too, so the tokens learn only what sets their video apart."""
+        rows, columns = (labels != IGNORED_LABEL).nonzero(as_tuple=True)
+        words, word_index, counts = labels[rows, columns].unique(return_inverse=True, return_counts=True)
+        logits = (tokens.mean(1) @ self.get_input_embeddings()(words).T).float() + counts.log()
+        total = -logits.log_softmax(1)[video_index[rows], word_index].sum()
+        return CausalLMOutputWithPast(loss=total / (len(rows) if num_items is None else num_items))
 
     def _packed_loss(
         self,

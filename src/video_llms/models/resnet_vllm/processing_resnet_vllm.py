@@ -85,8 +85,7 @@ class ResNetVLLMProcessor(ProcessorMixin):
         inputs = self.video_processor([video], **sampling)
         return BatchFeature({"input_ids": torch.tensor([self._prefix(_clip_length(inputs))]), **inputs})
 
-    def encode_question(self, question: str | None, choices: Sequence[str] | None = None) -> list[int]:
-        """`choices` stay out of the prompt, because the model was trained without them."""
+    def encode_question(self, question: str | None) -> list[int]:
         question = self.caption_prompt if question is None else check_text(question, "question")
         return encode_in_template(self.tokenizer, "", question, ANSWER_CUE)
 

@@ -1,0 +1,52 @@
+import csv
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from video_llms.evaluation import PredictionsFile
+
+TEXT = st.text(" '=+-@\t\r\n\",aé\u2028\\", min_size=1, max_size=6)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@given(st.lists(TEXT, min_size=1, max_size=4), st.floats(0, 1))
+def test_a_file_cut_anywhere_keeps_its_whole_rows_and_can_be_finished(suffix, texts, share):
+    rows = [{"row": row, "question": text, "prediction": text, "references": [text]} for row, text in enumerate(texts)]
+    with tempfile.TemporaryDirectory() as folder:
+        file = PredictionsFile(Path(folder, f"out.{suffix}"))
+        file.start({})
+        header = file.path.stat().st_size
+        file.append(reversed(rows))
+        data = file.path.read_bytes()
+        file.path.write_bytes(data[: header + round((len(data) - header) * share)])
+
+        file.start({})
+        done = {it["row"] for it in file}
+        assert share < 1 or len(done) == len(rows)
+        file.append(row for row in rows if row["row"] not in done)
+        file.sort()
+        assert [{name: it[name] for name in rows[0]} for it in file] == rows
+
+
+def test_no_csv_cell_can_be_a_formula(tmp_path):
+    file = PredictionsFile(tmp_path / "out.csv")
+    file.start({})
+    texts = ["=1+1", "+x", "-x", "@SUM(A1)", " =1", "\t=1"]
+    file.append(
+        {"row": 0, "video": it, "question": it, "prediction": it, "references": [it], "error": it} for it in texts
+    )
+    with file.path.open(newline="") as lines:
+        assert not [cell for row in csv.reader(lines) for cell in row if cell.strip().startswith(tuple("=+-@"))]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_files_of_format_1_keep_opening(suffix):
+    file = PredictionsFile(Path(__file__).parent / f"format_1.{suffix}")
+    assert file.settings()["rows"] == 2
+    assert [(it["row"], it["start"], it["references"], it["prediction"], it["error"]) for it in file] == [
+        (0, 1.5, ["007"], "=007", None),
+        (1, None, ["no"], None, "b.mp4: the file is empty"),
+    ]

@@ -1,0 +1,59 @@
+"""What several test modules use."""
+
+import json
+import subprocess
+import sys
+import threading
+from contextlib import contextmanager
+from http.server import ThreadingHTTPServer
+from pathlib import Path
+
+import pytest
+import torch
+
+AWKWARD = Path(__file__).parent / "media" / "awkward"
+SHARED = Path(__file__).parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference data is not beside the checkout")
+TASK = "video-question-answering"
+
+
+def noise(frames=4, height=32, width=48, seed=0):
+    generator = torch.Generator().manual_seed(seed)
+    return (
+        torch.rand(frames, 3, height, width, generator=generator) * torch.rand(3, 1, 1, generator=generator) * 255
+    ).byte()
+
+
+def ffmpeg(*arguments):
+    subprocess.run(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], check=True)
+
+
+def python(code, *arguments):
+    return subprocess.run([sys.executable, "-c", code, *map(str, arguments)], capture_output=True, text=True)
+
+
+def write_jsonl(path, rows):
+    path.write_text("".join(json.dumps(row, default=str) + "\n" for row in rows), encoding="utf-8")
+    return path
+
+
+def read_jsonl(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def assert_same_answers(results, expected):
+    assert [[it["answer"] for it in row] for row in results] == [[it["answer"] for it in row] for row in expected]
+    scores = [[it["score"] for row in rows for it in row] for rows in (results, expected)]
+    assert scores[0] == pytest.approx(scores[1], rel=2e-3)
+
+
+@contextmanager
+def serve(handler):
+    """A real HTTP server on loopback."""
+    server = ThreadingHTTPServer(("127.0.0.1", 0), handler)
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.server_port}"
+    finally:
+        server.shutdown()
+        server.server_close()
