@@ -28,7 +28,8 @@ LAYOUTS = {
     ),
     "ivqa": (
         {
-            "test.csv": "video_id,question,answer1,answer2,answer3,answer4,answer5\nvideo1,who naps?,cat,cat,None,007,no\n"
+            "test.csv": "video_id,question,answer1,answer2,answer3,answer4,answer5\n"
+            "video1,who naps?,cat,cat,None,007,no\n"
         },
         {"answer": ["cat", "cat", "None", "007", "no"]},
     ),

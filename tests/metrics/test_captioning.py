@@ -19,10 +19,12 @@ from video_llms.metrics.treebank import tokenize
 
 needs_java = pytest.mark.skipif(not shutil.which("java"), reason="pycocoevalcap's tokenizer and METEOR need Java")
 AWKWARD_TEXT = """
-A man's dog isn't here; they're gonna wanna go, y'all cannot, at 5 o'clock. I'd we'll DON'T it\u2019s dogs' '90s 80's 'em
+A man's dog isn't here; they're gonna wanna go, y'all cannot, at 5 o'clock.
+I'd we'll DON'T it\u2019s dogs' '90s 80's 'em
 Mr. Smith of the U.S. met Dr. Jones at 5 p.m. on Jan. 3rd etc. vs. St. No. 5 plan B. The end.Next tv. 10am 3.5-inch 1.5x
 $5.50 £3 50% #1 #tag @user AT&T b&w &amp; (round) [square] {curly} <tag> t-shirt and/or w/ 3 1/2 24/7 1,000 10:30 -5 .5
-"quoted" 'single' \u201csmart\u201d wait... what?! so?? -- \u2014 a_b a*b c++ www.example.com me@example.com yes,no café 视频 :) ½
+"quoted" 'single' \u201csmart\u201d wait... what?! so?? -- \u2014 a_b a*b c++
+www.example.com me@example.com yes,no café 视频 :) ½
 """
 
 

@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
@@ -98,6 +99,7 @@ def _text(value: Any, column: str) -> str | None:
 
 
 def _seconds(text: str, column: str) -> float:
+    text = unicodedata.normalize("NFKC", text)
     if re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
         raise TableError(f"{column} {text!r} is ambiguous; write seconds with a decimal point and no separators")
     if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?", text):

@@ -73,7 +73,7 @@ def _find_header(file: TextIO, key_column: str) -> tuple[int, str]:
 
 def _json(file: TextIO, key_column: str) -> Iterator[Record]:
     """JSON Lines if the first line is a whole record, whatever the file's suffix. Otherwise one JSON document."""
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_constant)
     first = next((line.strip() for line in file if line.strip()), "")
     file.seek(0)
     is_lines = first.startswith("{") and first.endswith("}")
@@ -89,6 +89,10 @@ def _json(file: TextIO, key_column: str) -> Iterator[Record]:
             if not isinstance(record, Mapping):
                 raise TableError(f"{where}: expected an object with named fields, got {record!r:.40}")
             yield where, list(record.items())
+
+
+def _constant(name: str) -> str | None:
+    return None if name == "NaN" else name  # pandas writes NaN for an empty cell
 
 
 def _unwrap(document: Any, key_column: str) -> list:

@@ -65,11 +65,12 @@ def folder_questions(folder: str | os.PathLike, questions: Iterable[str]) -> Dat
 
 def build_table(rows: Iterable[dict[str, Any]], name: str) -> Dataset:
     """Move rows into Arrow a chunk at a time, so that they never all exist as Python objects."""
-    chunks, listed, remaining = [], {"choices"}, iter(rows)
+    chunks: list[pa.Table] = []
+    listed, remaining = {"choices"}, iter(rows)
     while chunk := list(islice(remaining, CHUNK_ROWS)):
         if len(chunks) * CHUNK_ROWS >= MAX_ROWS:
             raise TableError(f"{name}: has over {MAX_ROWS:,} rows. Split it.")
-        columns = {column: [row.get(column) for row in chunk] for column in set().union(*chunk)}
+        columns: dict[str, Any] = {column: [row.get(column) for row in chunk] for column in set().union(*chunk)}
         for column in columns.keys() & MULTIPLE:
             if any(isinstance(value, list) for value in columns[column]):
                 listed.add(column)

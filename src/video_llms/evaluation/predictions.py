@@ -15,7 +15,7 @@ FIELDS = (
     *("references", "prediction", "score", "error", "benchmark"),
 )
 JSON_FIELDS = {"row", "start", "end", "choices", "references", "score"}  # in a CSV cell
-# Spreadsheets run a cell that starts like this, unless an apostrophe comes first. Escaping that too makes it reversible.
+# Spreadsheets run a cell that starts like this, unless an apostrophe comes first. Escaping that too is reversible.
 LOOKS_LIKE_A_FORMULA = re.compile(r"['\t\r\n]|\s*[-=+@\uff0b\uff0d\uff1d\uff20]")
 
 Prediction = dict[str, Any]
@@ -43,7 +43,7 @@ class PredictionsFile:
         return settings
 
     def start(self, settings: dict[str, Any]) -> None:
-        """Begin a run, or resume one with equal settings. Rows that failed, and a half-written last row, are dropped."""
+        """Begin a run, or resume one with equal settings. Failed rows and a half-written last row are dropped."""
         settings = {"format_version": FORMAT_VERSION, **settings}
         if not (self.path.exists() and self.path.stat().st_size):
             self._replace(self.settings_path, [json.dumps(settings, indent=2)])

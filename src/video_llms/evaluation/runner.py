@@ -1,5 +1,6 @@
 """Answer every row of a table, one video at a time."""
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from datetime import timedelta
@@ -67,14 +68,14 @@ def predict_to_file(
 ) -> PredictionsFile | None:
     """Fill in the rows that `output` lacks, sharing them among the processes of a distributed launch.
 
-    The model loads only if there is work. With no `output`, the file is kept in the Hugging Face cache under a name made
-    from the run's settings, so that it resumes all the same. Returns the file in the main process, and None elsewhere.
+    The model loads only if there is work. With no `output`, the file is kept in the Hugging Face cache and named after
+    the run's settings, so that it resumes all the same. Returns the file in the main process, and None elsewhere.
     """
     # A process that finishes early waits for the slowest, which can take as long as the run.
     state = PartialState(cpu=best_device().type == "cpu", timeout=timedelta(days=30))
     settings = {"model": model_identity, "table": _digest(table), "rows": len(table), "benchmark": benchmark, **options}
     if output is None:
-        name = xxhash.xxh3_128_hexdigest(ascii(settings).encode())
+        name = xxhash.xxh3_128_hexdigest(ascii((settings, _modified_times(table))).encode())
         output = PredictionsFile(cached_assets_path("video-llms", subfolder="predictions") / f"{name}.jsonl")
     with ExitStack() as stack:
         if state.is_main_process:
@@ -129,6 +130,12 @@ def _lock(output: PredictionsFile, stack: ExitStack) -> None:
     except Timeout:
         raise ValueError(f"{output.path}: another run is writing to it.") from None
     stack.callback(output.beside("lock").unlink, missing_ok=True)
+
+
+def _modified_times(table: Dataset) -> list[int]:
+    """A run that the user never named must not be resumed after its videos have changed."""
+    names = dict.fromkeys(Segment.of(row).name for row in iterate_rows(table))
+    return [os.stat(name).st_mtime_ns for name in names if os.path.isfile(name)]  # noqa: PTH113, PTH116
 
 
 def _digest(table: Dataset) -> str:

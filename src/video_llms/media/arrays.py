@@ -67,7 +67,7 @@ def _as_tensor(pixels: Any) -> torch.Tensor:
     if isinstance(pixels, Image.Image):
         pixels = np.array(pixels.convert("RGB"))
     if isinstance(pixels, np.ndarray):
-        return torch.from_numpy(np.require(pixels, requirements="CW"))
+        return torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
     if isinstance(pixels, torch.Tensor):
         return pixels.detach()
     raise VideoError(f"{NAME}: a frame must be an image, an array or a tensor, got a {type(pixels).__name__}")

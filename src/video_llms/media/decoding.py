@@ -1,7 +1,7 @@
 """Decode the frame that a player shows at a given time.
 
-This uses torchcodec's demuxer and packet decoder rather than its `VideoDecoder`, which cannot read streams whose packets
-lack times, and which trusts seeks that land late. Each frame's time is the one it was decoded with, never a prediction.
+This uses torchcodec's demuxer and packet decoder rather than its `VideoDecoder`, which cannot read streams without
+times, and trusts seeks that land late. Each frame's time is the one it was decoded with, never a prediction.
 """
 
 import itertools

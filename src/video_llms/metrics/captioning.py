@@ -52,7 +52,7 @@ def _meteor(candidates: list[list[str]], targets: list[list[list[str]]]) -> floa
 
 
 def _rouge_l(candidate: list[str], references: list[list[str]]) -> float:
-    """The best precision and the best recall may come from different references. An empty sentence is one blank word."""
+    """The best precision and recall may come from different references. An empty sentence is one blank word."""
     candidate = candidate or [""]
     places: dict[str, int] = {}
     for place, word in enumerate(candidate):
@@ -63,7 +63,7 @@ def _rouge_l(candidate: list[str], references: list[list[str]]) -> float:
 
 
 def _common_subsequence(places: dict[str, int], length: int, words: Sequence[str]) -> int:
-    """The length of the longest one. Each row of the usual table is one integer, with a 0 bit where the row steps up."""
+    """The longest one's length. Each row of the usual table is one integer, with a 0 bit where the row steps up."""
     row = all_ones = (1 << length) - 1
     for word in words:
         if matches := row & places.get(word, 0):

@@ -92,7 +92,7 @@ def with_rubric_mean(result: dict[str, Any]) -> dict[str, Any]:
 
 
 class Marker:
-    """Asks a judge about each distinct case once. A mark is stored as it arrives; a failure is not, and so is retried."""
+    """Asks a judge about each distinct case once. Marks are stored as they arrive. Failures are not stored."""
 
     def __init__(self, judge: EndpointJudge | LocalJudge, cache_file: Path) -> None:
         self.judge, self.cache_file = judge, cache_file

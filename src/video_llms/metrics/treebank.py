@@ -6,8 +6,8 @@ place the longest match wins, and the earliest rule among equals.
 
 import html
 import re
-from collections.abc import Callable
 from functools import lru_cache
+from typing import Any
 
 DROPPED = frozenset(("''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""))
 
@@ -57,8 +57,9 @@ def _drop(token: str) -> str:
     return ""
 
 
-# In a pattern, the group `token` is the token, and the rest only has to follow it.
-RULES: list[tuple[re.Pattern, Callable[[str], str]]] = [
+# Each pattern, and how its token is rewritten. In a pattern, the group `token` is the token, and the rest
+# only has to follow it.
+RULES: list[tuple[re.Pattern, Any]] = [
     (re.compile(pattern, re.IGNORECASE), convert)
     for pattern, convert in [
         (r"(?P<token>can)not", str),

@@ -110,7 +110,7 @@ class HubPrompter:
 
 
 def _frame_resizer(video_processor: BaseVideoProcessor) -> FrameTransform | None:
-    """The processor's own resizing, where it is known to treat each frame alone and so can run as frames are decoded."""
+    """The processor's own resizing, if it is known to treat each frame alone and so can run during decoding."""
     is_plain = type(video_processor)._preprocess in (BaseVideoProcessor._preprocess, SmolVLMVideoProcessor._preprocess)
     if not (is_plain and video_processor.do_resize):
         return None

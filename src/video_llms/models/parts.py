@@ -1,6 +1,6 @@
 """Load the image backbones and language models that architectures are assembled from."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import nn
@@ -15,7 +15,7 @@ from transformers import (
 )
 
 # A Hub id or folder, or a config for random weights.
-Part = str | PreTrainedConfig
+Part: TypeAlias = str | PreTrainedConfig
 
 
 def load_image_backbone(part: Part, pretrained: bool = True) -> PreTrainedModel:

@@ -90,6 +90,6 @@ class Answerer:
             raise ValueError(f"The question is too long: {question:,} tokens, and the model takes {self.max_length:,}.")
         if video + question + answer > self.max_length:
             raise ValueError(
-                f"The prompt is too long: {video:,} tokens of video, {question:,} of question and {answer:,} of answer, "
+                f"The prompt is too long: {video:,} tokens of video, {question:,} of question, {answer:,} of answer, "
                 f"and the model takes {self.max_length:,}. Shorten the question, or lower num_frames or max_new_tokens."
             )

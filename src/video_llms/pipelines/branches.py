@@ -56,7 +56,8 @@ class PackedBrancher:
 
         visible = torch.zeros(ends[-1], filled + ends[-1], dtype=torch.bool)
         visible[:, : len(self.prefix.token_ids)] = True
-        branches, offsets = [], []
+        branches: list[Branch] = []
+        offsets: list[int] = []
         for (branch, tokens), end in zip(steps, ends, strict=True):
             slots = [*(branch.state or ()), *range(filled + end - len(tokens), filled + end)]
             visible[end - len(tokens) : end, slots] = True
@@ -99,7 +100,7 @@ class SeparateBrancher:
 
 
 def _share(cache: Any) -> Any:
-    """A cache that starts with the same tensors. Full-attention layers replace their tensors, and never write to them."""
+    """A cache that starts with the same tensors. Full-attention layers replace theirs, and never write to them."""
     twin = copy.copy(cache)
     twin.layers = [copy.copy(layer) for layer in cache.layers]
     return twin

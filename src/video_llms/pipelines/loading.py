@@ -10,7 +10,7 @@ DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
 
 class VideoModelLoader:
-    """Loads in the hardware's best precision unless told one. Casting afterwards would also round RoPE's frequencies."""
+    """Loads in the hardware's best precision unless told one. A later cast would also round RoPE's frequencies."""
 
     @classmethod
     def from_pretrained(cls, name: str, dtype: Any = "auto", **kwargs: Any) -> PreTrainedModel:

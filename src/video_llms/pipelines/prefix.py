@@ -43,7 +43,7 @@ def _takes_frames_as_images(model: PreTrainedModel, inputs: BatchFeature) -> boo
 
 
 def _encode_frame_by_frame(model: PreTrainedModel, inputs: BatchFeature) -> BaseModelOutputWithPooling:
-    """Take the pixels out of `inputs` and encode them. One frame's activations fit in cache; a video's may not in RAM."""
+    """Take the pixels out of `inputs` and encode them. A whole video's activations would take gigabytes."""
     frames = zip(inputs.pop("pixel_values").split(1, 1), inputs.pop("pixel_attention_mask").split(1, 1), strict=True)
     features = [model.get_image_features(*frame, return_dict=True).pooler_output[0] for frame in frames]
     return BaseModelOutputWithPooling(pooler_output=[torch.cat(features)])

@@ -1,10 +1,9 @@
 """The `video-question-answering` pipeline."""
 
 import os
-import sys
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import count, islice
 from numbers import Integral
 from typing import Any
 
@@ -41,8 +40,8 @@ class VideoQuestionAnsweringPipeline(Pipeline):
     _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
 
     def __init__(self, *args: Any, cache_bytes: int = DEFAULT_CACHE_BYTES, **kwargs: Any) -> None:
-        for_loading_only = ("local_files_only",)
-        super().__init__(*args, **{name: value for name, value in kwargs.items() if name not in for_loading_only})
+        kwargs.pop("local_files_only", None)  # `pipeline` has used it, and passes it on all the same
+        super().__init__(*args, **kwargs)
         if kwargs.get("dtype") == "auto" and best_dtype(self.device) == torch.float32 and self.dtype == torch.bfloat16:
             self.model.float()  # loaded for an accelerator, then sent to a CPU that only emulates bf16
         self.answerer = Answerer(self.model, self.processor, cache_bytes)
@@ -82,7 +81,7 @@ class VideoQuestionAnsweringPipeline(Pipeline):
             raise TypeError(f"Unknown argument {min(unknown)!r}. The options are {', '.join([*DEFAULTS, *SAMPLING])}.")
         options = {name: value for name, value in options.items() if value is not None}
         for name in ("top_k", "max_new_tokens", "batch_size"):
-            if not (isinstance(value := options.get(name, 1), Integral) and value >= 1):
+            if not (isinstance(value := options.get(name, 1), Integral) and int(value) >= 1):
                 raise ValueError(f"{name} must be a whole number, 1 or more, got {value!r}.")
         return options, {}, {}
 
@@ -141,7 +140,7 @@ class VideoQuestionAnsweringPipeline(Pipeline):
 
     def _stream(self, items: Iterable[Any], shared: dict[str, Any]) -> Iterator[Any]:
         remaining = iter(items)
-        for first_row in range(0, sys.maxsize, shared["batch_size"]):
+        for first_row in count(0, shared["batch_size"]):
             if not (chunk := list(islice(remaining, shared["batch_size"]))):
                 return
             yield from self._answer_rows(chunk, shared, first_row)

@@ -24,7 +24,7 @@ def warn_of_shared_videos(train: Table, validation: "Table | Mapping[str, Table]
     held_out = {name for table in tables for name in _videos(table)}
     if held_out and (shared := held_out & _videos(train)):
         warnings.warn(
-            f"{len(shared):,} of {len(held_out):,} validation videos are also in the training data, so validation scores "
+            f"{len(shared):,} of {len(held_out):,} validation videos are also in the training data, so their scores "
             f"will be too high. One is {min(shared)}.",
             stacklevel=3,
         )

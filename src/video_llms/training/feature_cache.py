@@ -14,7 +14,7 @@ from ..models.processing import ReadingVideoProcessor
 
 
 class FeatureCache:
-    """Files are named by all that their content depends on: the encoder, the preprocessing, the precision and the video.
+    """Files are named by all that they depend on: the encoder, the preprocessing, the precision and the video.
 
     Features are those of the evaluation view, so random sampling and cropping are off while the encoder is frozen.
     """

@@ -26,8 +26,8 @@ class ResNetVLLMTrainer(VideoTrainer):
             WARM_UP.with_arguments(num_train_epochs=1),
             JOINT.with_arguments(num_train_epochs=6),
         ],
-        # A pretrained language model learns to answer blind sooner than it learns to read new tokens. Aligning them with
-        # its own word embeddings first is cheap, and gives it something that it can already read.
+        # A pretrained language model learns to answer blind sooner than it learns to read new tokens. Aligning them
+        # with its own word embeddings first is cheap, and gives it something that it can already read.
         "small": [
             replace(WARM_UP, trainable=ADAPTER, objective="alignment").with_arguments(
                 num_train_epochs=16, per_device_train_batch_size=32, per_device_eval_batch_size=32

@@ -64,7 +64,7 @@ class VideoTrainer(Trainer):
         )
 
     def train(self, resume_from_checkpoint: bool = False) -> TrainOutput:
-        """Run the stages in order. With `resume_from_checkpoint`, each goes on from its last checkpoint, if it has one."""
+        """Run the stages in order. With `resume_from_checkpoint`, each goes on from its last checkpoint, if any."""
         if not isinstance(resume_from_checkpoint, bool | None):
             raise TypeError("Pass resume_from_checkpoint=True: each stage finds its own checkpoint in output_dir.")
         if not self.train_dataset:
@@ -80,7 +80,7 @@ class VideoTrainer(Trainer):
             output = trainer._train_stage(resume_from_checkpoint)
             steps += output.global_step
             history += [{**entry, "stage": stage.name} for entry in trainer.state.log_history]
-        self.state = dataclasses.replace(trainer.state, global_step=steps, log_history=history)
+        self.state: Any = dataclasses.replace(trainer.state, global_step=steps, log_history=history)
         self.model.eval()
         return TrainOutput(steps, output.training_loss, output.metrics)
 

@@ -18,7 +18,7 @@ INFERENCE_FRAMES = 64  # encoded at a time, so that 25 clips of 100 frames need 
 
 
 class ResNetVLLMTemporalEncoder(nn.Module):
-    """`(clips, T, frame_feature_size)` to `(clips, 1 + T, temporal_hidden_size)`: [CLS], then a token for each frame."""
+    """`(clips, T, frame_feature_size)` to `(clips, 1 + T, temporal_hidden_size)`: [CLS], then one token a frame."""
 
     def __init__(self, config: ResNetVLLMConfig) -> None:
         super().__init__()
@@ -142,6 +142,8 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
         if pixel_values_videos is not None:
             frame_features = self.encode_frames(pixel_values_videos)
         if objective == "alignment":
+            if frame_features is None or video_index is None or labels is None:
+                raise ValueError("The alignment objective needs videos, video_index and labels.")
             tokens = self.embed_video(frame_features, clip_frames)
             return self._alignment_loss(tokens, video_index, labels, kwargs.get("num_items_in_batch"))
         if objective != "language":

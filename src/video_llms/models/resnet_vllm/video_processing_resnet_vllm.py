@@ -1,6 +1,7 @@
 """ResNetVLLM's sampling, resizing and cropping."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from ...media import Timeline, VideoSource, load_video
 from ..processing import ReadingVideoProcessor
 
 
-class ResNetVLLMVideosKwargs(VideosKwargs, total=False):
+class ResNetVLLMVideosKwargs(VideosKwargs, total=False):  # type: ignore[call-arg]
     frame_stride: int | None
     num_clips: int
 
@@ -43,21 +44,17 @@ class ResNetVLLMVideoProcessor(ReadingVideoProcessor):
 
     def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, torch.Tensor]:
         inputs = {}
-        if sampling.get("fps") is None and sampling.get("timestamps") is None:
-            count = self.num_frames if sampling.get("num_frames") is None else sampling["num_frames"]
-            sampling["num_frames"] = count
 
-            def strided_clips(timeline: Timeline) -> np.ndarray:
-                clips = self._clip_indices(len(timeline.frame_times), count, train)
-                # Clips overlap, so each frame is decoded and encoded once.
-                frames, inputs["clip_frames"] = clips.unique(return_inverse=True)
-                if clips.shape[0] == 1:
-                    del inputs["clip_frames"]
-                    frames = clips[0]
-                return timeline.frame_times[frames.numpy()]
+        def strided_clips(count: int, timeline: Timeline) -> np.ndarray:
+            frames = self._clip_indices(len(timeline.frame_times), count, train)
+            if len(frames) > 1:  # clips overlap, and each frame should be decoded and encoded once
+                frames, inputs["clip_frames"] = frames.unique(return_inverse=True)
+            return timeline.frame_times[frames.flatten().numpy()]
 
-            if self.frame_stride:
-                sampling.update(num_frames=None, timestamps=strided_clips)
+        sampling = {name: value for name, value in sampling.items() if value is not None}
+        if not sampling.keys() & {"fps", "timestamps"}:
+            count = sampling.pop("num_frames", self.num_frames)
+            sampling |= {"timestamps": partial(strided_clips, count)} if self.frame_stride else {"num_frames": count}
 
         frames = load_video(video, transform=self._frame_transform(train), **sampling).frames
         pixels = self.rescale_and_normalize(frames, True, 1 / 255, True, self.image_mean, self.image_std)
