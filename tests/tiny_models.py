@@ -17,6 +17,14 @@ TEXT_SIZES = {
     "initializer_range": 0.3,
     "max_position_embeddings": 2048,
 }
+QWEN_VISION = {
+    "depth": 1,
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_heads": 2,
+    "out_hidden_size": 32,
+    "initializer_range": 0.2,
+}
 
 
 def chat_template(video):
@@ -61,15 +69,7 @@ def qwen2_5_vl():
     """Its positions are three-dimensional, and depend on the frames' times."""
     video_processor = hf.Qwen2VLVideoProcessor(size={"shortest_edge": 56 * 56, "longest_edge": 112 * 112})
     processor, text, ids = qwen_parts(hf.Qwen2_5_VLProcessor, video_processor)
-    vision = {
-        "depth": 1,
-        "hidden_size": 32,
-        "intermediate_size": 32,
-        "num_heads": 2,
-        "out_hidden_size": 32,
-        "initializer_range": 0.2,
-    }
-    config = hf.Qwen2_5_VLConfig(text_config=text, vision_config={**vision, "fullatt_block_indexes": [0]}, **ids)
+    config = hf.Qwen2_5_VLConfig(text_config=text, vision_config={**QWEN_VISION, "fullatt_block_indexes": [0]}, **ids)
     return finish(hf.Qwen2_5_VLForConditionalGeneration, config, processor, repetition_penalty=1.3)
 
 
@@ -80,16 +80,10 @@ def qwen3_5():
     text["rope_parameters"]["partial_rotary_factor"] = 1.0
     text |= {"head_dim": 16, "layer_types": ["linear_attention", "full_attention"], "linear_key_head_dim": 8}
     text |= {"linear_value_head_dim": 8, "linear_num_key_heads": 2, "linear_num_value_heads": 2}
-    vision = {
-        "depth": 1,
-        "hidden_size": 32,
-        "intermediate_size": 32,
-        "num_heads": 2,
-        "out_hidden_size": 32,
-        "initializer_range": 0.2,
-    }
     return finish(
-        hf.Qwen3_5ForConditionalGeneration, hf.Qwen3_5Config(text_config=text, vision_config=vision, **ids), processor
+        hf.Qwen3_5ForConditionalGeneration,
+        hf.Qwen3_5Config(text_config=text, vision_config=QWEN_VISION, **ids),
+        processor,
     )
 
 

@@ -5,7 +5,7 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from datasets import ClassLabel, Dataset, DatasetDict, Video
+from datasets import ClassLabel, Dataset, DatasetDict, Video, load_dataset
 from helpers import AWKWARD, write_jsonl
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -120,6 +120,14 @@ def test_a_hub_data_set_keeps_its_class_names(folder, monkeypatch):
     monkeypatch.setattr("video_llms.data.tables.load_dataset", lambda name, split: DatasetDict(train=rows))
     (row,) = load_table("someone/pets")
     assert (row["label"], load_video(row["video"]).duration) == ("dog", 4)
+
+
+def test_a_hub_data_set_of_csv_files_keeps_its_text(folder, monkeypatch):
+    (folder / "repo").mkdir()
+    (folder / "repo" / "train.csv").write_text("video,label,caption\na.mp4,007,None\n")
+    monkeypatch.setattr("video_llms.data.tables.load_dataset", lambda _, **it: load_dataset(str(folder / "repo"), **it))
+    expected = {"video": "hf://datasets/someone/pets/a.mp4", "label": "007", "caption": "None"}
+    assert load_table("someone/pets").to_list() == [expected]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .columns import TableError, column_for
+from .rows import ROWS_PER_READ
 
 SUFFIXES = (".csv", ".tsv", ".txt", ".json", ".jsonl", ".ndjson", ".parquet")
 SEPARATORS = ",;\t|"
@@ -107,6 +108,6 @@ def _unwrap(document: Any, key_column: str) -> list:
 
 
 def _parquet(path: Path) -> Iterator[Record]:
-    rows = (row for batch in pq.ParquetFile(path).iter_batches(1024) for row in batch.to_pylist())
+    rows = (row for batch in pq.ParquetFile(path).iter_batches(ROWS_PER_READ) for row in batch.to_pylist())
     for number, row in enumerate(rows, 1):
         yield f"row {number}", list(row.items())

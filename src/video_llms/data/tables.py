@@ -11,7 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from datasets import ClassLabel, Dataset, DatasetDict, Video, load_dataset
+import xxhash
+from datasets import ClassLabel, Dataset, DatasetDict, Features, Value, load_dataset
+from huggingface_hub import cached_assets_path
 
 from ..media.sources import is_url
 from .columns import HEADERS, MULTIPLE, TableError, check_row, clean_row
@@ -84,14 +86,13 @@ def build_table(rows: Iterable[dict[str, Any]], name: str) -> Dataset:
     columns = {column: values for column, values in columns.items() if values.null_count < len(values)}
     columns |= {column: pc.list_element(columns[column], 0) for column in (columns.keys() & MULTIPLE) - listed}
     # Without a fingerprint, datasets would pickle the whole table to make one.
-    table = Dataset(pa.table(columns), fingerprint=uuid.uuid4().hex)
-    return table.cast_column("video", Video(decode=False)) if pa.types.is_struct(columns["video"].type) else table
+    return Dataset(pa.table(columns), fingerprint=uuid.uuid4().hex)
 
 
 def _checked_rows(origin: Path | str, records: Iterator[Record], needs_target: bool) -> Iterator[dict[str, Any]]:
     problems: dict[str, str] = {}
-    locate = lru_cache(maxsize=4096)(lambda video: _locate(video, base))
     base = origin.absolute().parent if isinstance(origin, Path) else origin
+    locate = lru_cache(maxsize=4096)(lambda video: _locate(video, base))
     for where, cells in records:
         try:
             row = clean_row(cells)
@@ -99,13 +100,9 @@ def _checked_rows(origin: Path | str, records: Iterator[Record], needs_target: b
                 continue
             check_row(row, needs_target)
             video = row["video"]
-            if isinstance(video, str):
-                row["video"] = locate(video)
-            elif not video.get("bytes"):
-                row["video"] = {
-                    "bytes": None,
-                    "path": video["path"] if "://" in video["path"] else locate(video["path"]),
-                }
+            if isinstance(video, dict):
+                video = _extract(video["bytes"]) if video.get("bytes") else video["path"]
+            row["video"] = locate(video)
         except TableError as error:
             # A missing column or video is reported once, not for each of its rows.
             problems.setdefault(str(error) + (where if "cell" in str(error) else ""), f"{where}: {error}")
@@ -121,7 +118,7 @@ def _checked_rows(origin: Path | str, records: Iterator[Record], needs_target: b
 
 def _locate(video: str, base: Path | str) -> str:
     """`base` is the folder that paths are relative to, or the id of the Hub data set that they are in."""
-    if is_url(video):
+    if is_url(video) or video.startswith("hf://"):
         return video
     if isinstance(base, str):
         return video if os.path.isabs(video) else f"hf://datasets/{base}/{video}"  # noqa: PTH117
@@ -132,16 +129,30 @@ def _locate(video: str, base: Path | str) -> str:
     raise TableError(f"the video {video!r} does not exist in {base}")
 
 
+def _extract(video: bytes) -> str:
+    """An embedded video as a file in the Hugging Face cache, so that a table never holds its videos in memory."""
+    path = cached_assets_path("video-llms", subfolder="videos") / xxhash.xxh3_128_hexdigest(video)
+    if not path.exists():
+        partial = path.with_suffix(f".{os.getpid()}.partial")
+        partial.write_bytes(video)
+        partial.replace(path)
+    return str(path)
+
+
 def _load_from_hub(name: str, split: str | None) -> Dataset:
     try:
         loaded = load_dataset(name, split=split)
     except (OSError, ValueError) as error:
         raise TableError(f"{name}: no such file or folder, and as a Hub data set: {error}") from None
-    if not isinstance(loaded, DatasetDict):
+    if isinstance(loaded, DatasetDict):
+        if len(loaded) > 1:
+            raise TableError(f"{name}: name one of its splits ({', '.join(map(str, loaded))}).")
+        ((split, loaded),) = loaded.items()
+    if loaded.info.builder_name != "csv":
         return loaded
-    if len(loaded) > 1:
-        raise TableError(f"{name}: name one of its splits ({', '.join(map(str, loaded))}).")
-    return next(iter(loaded.values()))
+    # Now that the columns are known, read them again as text: pandas has turned 007 into 7, and None into nothing.
+    as_text = Features(dict.fromkeys(loaded.column_names, Value("string")))
+    return load_dataset(name, split=str(split), features=as_text, keep_default_na=False)
 
 
 def _dataset_records(dataset: Dataset) -> Iterator[Record]:

@@ -83,7 +83,7 @@ class Answerer:
 
     def _weights(self) -> int:
         """Changes when the model is trained, moved or cast, which makes the kept prefixes stale."""
-        return hash(tuple((weight.data_ptr(), weight._version) for weight in self.model.parameters()))
+        return hash(tuple((it.data_ptr(), it.is_inference() or it._version) for it in self.model.parameters()))
 
     def _check_length(self, video: int, question: int, answer: int) -> None:
         if question > self.max_length:

@@ -28,7 +28,7 @@ class VideoTrainer(Trainer):
         processing_class: The model's processor.
         stages: A list of stages, or the name of one of the class's `schedules`.
         feature_cache_dir: Where a frozen encoder's output is kept. By default, `features` in `output_dir`.
-        kwargs: As for `Trainer`.
+        kwargs: As for `Trainer`, except `compute_metrics` and `optimizers`.
     """
 
     schedules: dict[str, Sequence[Stage]] = {"paper": [Stage("train")]}
@@ -45,6 +45,8 @@ class VideoTrainer(Trainer):
         feature_cache_dir: str | Path | None = None,
         **kwargs: Any,
     ) -> None:
+        if kwargs.keys() & {"compute_metrics", "optimizers"}:
+            raise TypeError("Stages choose their optimisers, and answers are scored with the pipeline and load_metric.")
         if isinstance(stages, str) and stages not in self.schedules:
             raise ValueError(f"Unknown schedule {stages!r}. Choose from {', '.join(self.schedules)}.")
         self.stages = list(self.schedules[stages] if isinstance(stages, str) else stages)
