@@ -62,8 +62,9 @@ def test_scores_equal_pycocoevalcap_on_any_words(clips):
 @needs_java
 def test_tokens_equal_pycocoevalcap_on_awkward_text():
     rng, words = random.Random(0), AWKWARD_TEXT.split()
-    sentences = [*AWKWARD_TEXT.strip().splitlines(), *(" ".join(rng.choices(words, k=8)) + " ok" for _ in range(500))]
-    assert [" ".join(tokenize(it)) for it in sentences] == java_tokens([sentences])[0]
+    sentences = [*AWKWARD_TEXT.strip().splitlines(), *(" ".join(rng.choices(words, k=8)) for _ in range(500))]
+    sentences += ["Say no.", "5 men", "Plan B.", "Two men", "Plan B. ", "A man", "Vitamin C."]
+    assert [" ".join(tokens) for tokens in tokenize(sentences)] == java_tokens([sentences])[0]
     assert_equal_on_raw_text(sentences[:100], [sentences[n : n + 5] for n in range(1, 101)])
 
 

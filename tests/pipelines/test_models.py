@@ -91,7 +91,10 @@ def test_special_tokens_in_a_question_stay_text(qa):
 def test_the_default_model_equals_stock_generate_in_fp32():
     qa = pipeline(TASK, dtype="float32", device="cpu", max_new_tokens=8)
     assert qa.model.name_or_path == DEFAULT_MODEL
+    batches = []
+    qa.model.model.connector.register_forward_hook(lambda _, inputs, __: batches.append(len(inputs[0])))
     assert_same_answers(qa(CLIP, QUESTIONS[:2], num_frames=2), [stock_answer(qa, it, 2) for it in QUESTIONS[:2]])
+    assert batches == [1, 1, 2, 2]  # we encode each frame once and alone; stock encodes both for every question
 
 
 def test_the_default_model_sees_the_window_it_is_asked_about():

@@ -154,14 +154,12 @@ def test_it_learns_to_caption_and_to_answer(tmp_path):
 
 
 def test_a_random_resnet_learns_motion_and_order_from_the_order_of_frames(tmp_path):
-    write_scenes(tmp_path / "scenes", {"train": 1000, "test": 100})
+    write_scenes(tmp_path / "scenes", {"train": 2000, "test": 100})
     train, test = (load_table(tmp_path / "scenes" / f"{split}.jsonl") for split in ("train", "test"))
     torch.manual_seed(0)
     model, processor = build_resnet_vllm("tiny", texts=[*train["question"], *train["answer"]])
     args = TrainingArguments(tmp_path, save_strategy="no")
-    warm_up, joint = ResNetVLLMTrainer.schedules["tiny"]
-    stages = [warm_up, joint.with_arguments(num_train_epochs=9)]
-    ResNetVLLMTrainer(model, args, train_dataset=train, processing_class=processor, stages=stages).train()
+    ResNetVLLMTrainer(model, args, train_dataset=train, processing_class=processor, stages="tiny").train()
     qa = pipeline(TASK, model=model, processor=processor, max_new_tokens=3)
 
     def scores(videos):
@@ -173,7 +171,7 @@ def test_a_random_resnet_learns_motion_and_order_from_the_order_of_frames(tmp_pa
     ordered = scores(frames)
     shuffled = scores({path: clip[torch.randperm(8)] for path, clip in frames.items()})["accuracy_by_type"]
     print(json.dumps([ordered, shuffled]))
-    assert min(ordered["accuracy"], *(ordered["accuracy_by_type"][kind] for kind in ("direction", "order"))) > 0.85
+    assert min(ordered["accuracy"], *(ordered["accuracy_by_type"][kind] for kind in ("direction", "order"))) > 0.9
     assert max(shuffled["direction"], shuffled["order"]) < 0.7
 
 

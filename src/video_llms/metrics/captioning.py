@@ -27,8 +27,8 @@ class Captioning(TextMetric):
     """
 
     def _compute(self, predictions: list[str], references: list[list[str]], meteor: bool = False) -> dict[str, float]:
-        candidates = [tokenize(text) for text in predictions]
-        targets = [[tokenize(text) for text in texts] for texts in references]
+        candidates, sentences = tokenize(predictions), iter(tokenize([text for texts in references for text in texts]))
+        targets = [[next(sentences) for _ in texts] for texts in references]
         corpus = Corpus.of(candidates, targets)
         result = {f"bleu{order}": score for order, score in enumerate(bleu(corpus), 1)}
         result["rouge_l"] = float(np.mean([_rouge_l(*clip) for clip in zip(candidates, targets, strict=True)]))

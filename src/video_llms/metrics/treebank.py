@@ -6,7 +6,9 @@ place the longest match wins, and the earliest rule among equals.
 
 import html
 import re
+from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from typing import Any
 
 DROPPED = frozenset(("''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""))
@@ -110,11 +112,24 @@ SPLIT_WORDS = {"cannot", "gonna", "wanna", "gotta", "lemme", "gimme"}
 # A space ends every token and its context, except in tags, between numbers, and after some full stops.
 CHUNK = re.compile(r"(?:<[^<>]{1,200}>|(?<=[\d).]) (?=\d)|(?<=\b[A-Za-z]\.) +(?=[A-Z<])|\S)+")
 NEEDS_CONTEXT = re.compile(r"<|[\d).] \d|\. ")
+MAY_END_IN_ABBREVIATION = re.compile(rf"\b(?:[a-z]|{BEFORE_A_NUMBER})\. *$", re.IGNORECASE)
 ENTITY = re.compile(r"&(?:amp|lt|gt|quot|apos|nbsp);", re.IGNORECASE)
 MAX_TOKEN = 256  # bounds each match, so that a long run without spaces takes linear time
 
 
-def tokenize(sentence: str) -> list[str]:
+def tokenize(sentences: Sequence[str]) -> list[list[str]]:
+    """coco-caption reads its sentences as one text, so whether "plan B." keeps its full stop depends on the next."""
+    results = []
+    for sentence, following in zip_longest(sentences, sentences[1:], fillvalue=""):
+        word = (
+            following.partition(" ")[0] if MAY_END_IN_ABBREVIATION.search(sentence, max(len(sentence) - 8, 0)) else ""
+        )
+        tokens = _tokenize_text(f"{sentence} {word}" if word else sentence)
+        results.append(tokens[: len(tokens) - len(_tokenize_text(word))] if word else tokens)
+    return results
+
+
+def _tokenize_text(sentence: str) -> list[str]:
     chunks = CHUNK.findall(sentence) if NEEDS_CONTEXT.search(sentence) else sentence.split()
     return [token for chunk in chunks for token in _tokenize_chunk(chunk)]
 

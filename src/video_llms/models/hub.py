@@ -101,7 +101,8 @@ class HubPrompter:
             input_data_format="channels_first",
             add_special_tokens=not has_bos,
             return_tensors="pt",
-            **({"do_resize": False} if resized else {}),
+            # One video of equal frames needs no padding, and its mask of int64 would be as large as its pixels.
+            **({"do_resize": False, "do_pad": False} if resized else {}),
         )
 
     def _shared_length(self, token_ids: list[int]) -> int:

@@ -1,4 +1,4 @@
-"""Faster CPU routes for two operations, which together take nine tenths of a vision tower's time."""
+"""Faster CPU routes for the operations that take most of a vision tower's time."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -9,6 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 # Shorter sequences gain nothing, and longer ones need the fused kernel's small memory.
 SEQUENCE_LENGTHS = range(256, 2049)
+_HAS_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
 class FastCpuKernels(TorchFunctionMode):
@@ -30,10 +31,24 @@ class FastCpuKernels(TorchFunctionMode):
 
 
 def _linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-    """torch sends bf16 to oneDNN already, but fp32 to MKL, which is half as fast on AMD."""
-    if inputs.dtype == weight.dtype == torch.float32 and type(weight) is torch.nn.Parameter and inputs.numel():
+    """Straight to oneDNN. torch sends fp32 to MKL, which is half as fast on AMD, and in bf16 copies the bias first."""
+    gains = inputs.dtype == torch.float32 or (inputs.dtype == torch.bfloat16 and bias is not None and _HAS_BF16)
+    if gains and inputs.dtype == weight.dtype and type(weight) is torch.nn.Parameter and inputs.numel():
         return torch.ops.mkldnn._linear_pointwise(inputs, weight, bias, "none", [], "")
     return F.linear(inputs, weight, bias)
+
+
+def _conv2d(inputs: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
+    """With channels last, patches come out as contiguous tokens. Otherwise every layer after them has to copy."""
+    inputs = (
+        inputs.contiguous(memory_format=torch.channels_last) if inputs.ndim == 4 and inputs.shape[1] == 3 else inputs
+    )
+    return F.conv2d(inputs, *args, **options)
+
+
+def _gelu(inputs: torch.Tensor, approximate: str = "none") -> torch.Tensor:
+    """The exact GELU is six times as fast as its tanh approximation. They differ by under 0.0005, which bf16 drowns."""
+    return F.gelu(inputs, approximate="none" if inputs.dtype == torch.bfloat16 else approximate)
 
 
 def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
@@ -51,4 +66,9 @@ def _attention(query: torch.Tensor, key: torch.Tensor, value: torch.Tensor, *arg
     return torch.stack(images).transpose(1, 2)
 
 
-_ROUTES: dict[Callable, Callable] = {F.linear: _linear, F.scaled_dot_product_attention: _attention}
+_ROUTES: dict[Callable, Callable] = {
+    F.linear: _linear,
+    F.conv2d: _conv2d,
+    F.gelu: _gelu,
+    F.scaled_dot_product_attention: _attention,
+}

@@ -25,7 +25,7 @@ class VideoPrefix:
         inputs = inputs.to(device=model.device, dtype=model.dtype)
         positions = model._prepare_position_ids_for_generation(inputs["input_ids"], dict(inputs))
         if _takes_frames_as_images(model, inputs):
-            inputs["mm_encoder_outputs"] = {"image": _encode_frame_by_frame(model, inputs)}
+            inputs["mm_encoder_outputs"] = {"image": _encode_frame_by_frame(model, inputs.pop("pixel_values"))}
         cache = model(**inputs, position_ids=positions, use_cache=True, logits_to_keep=1).cache
         return cls(inputs["input_ids"][0], cache, positions[..., -1:] + 1)
 
@@ -37,13 +37,13 @@ class VideoPrefix:
 
 
 def _takes_frames_as_images(model: PreTrainedModel, inputs: BatchFeature) -> bool:
-    return (
-        "pixel_attention_mask" in inputs and inputs["pixel_values"].ndim == 5 and model._supports_mm_encoder_outputs()
-    )
+    only_frames = inputs.keys() == {"input_ids", "attention_mask", "pixel_values"} and inputs["pixel_values"].ndim == 5
+    return only_frames and model._supports_mm_encoder_outputs()
 
 
-def _encode_frame_by_frame(model: PreTrainedModel, inputs: BatchFeature) -> BaseModelOutputWithPooling:
-    """Take the pixels out of `inputs` and encode them. A whole video's activations would take gigabytes."""
-    frames = zip(inputs.pop("pixel_values").split(1, 1), inputs.pop("pixel_attention_mask").split(1, 1), strict=True)
-    features = [model.get_image_features(*frame, return_dict=True).pooler_output[0] for frame in frames]
+def _encode_frame_by_frame(model: PreTrainedModel, pixel_values: torch.Tensor) -> BaseModelOutputWithPooling:
+    """A whole video's activations would take gigabytes."""
+    features = [
+        model.get_image_features(frame, return_dict=True).pooler_output[0] for frame in pixel_values.split(1, 1)
+    ]
     return BaseModelOutputWithPooling(pooler_output=[torch.cat(features)])
