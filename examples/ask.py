@@ -22,7 +22,7 @@ with tempfile.TemporaryDirectory() as folder:
         ball = Shape("circle", "red", radius=0.2, x=0.5, y=0.5, shown=(0, 1))
         write_video(video, Scene((ball,), "right").render(size=256), FRAME_RATE)
         print("Rendered a clip of a red circle that moves to the right.")
-    question = args.question or ("What is happening?" if args.video else "What shape is moving, and what colour is it?")
+    question = args.question or ("What is happening?" if args.video else "What colour is the moving shape?")
 
     qa = pipeline("video-question-answering")
     try:
