@@ -7,7 +7,7 @@ times, and trusts seeks that land late. Each frame's time is the one it was deco
 import itertools
 import math
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -71,6 +71,7 @@ class FileVideo:
             if self.timeline.index_at(time) - self.timeline.index_at(seconds) > MAX_REORDER_DELAY:
                 raise VideoError(f"{self.name}: the picture is damaged after {seconds:.1f} s")
             yield self._display(self._shown.raw), round(seconds, 6)
+        self._frames.close()  # it refers back to this object, so its decoder would otherwise wait for the collector
 
     def _seek(self, keyframes: np.ndarray, target: float) -> None:
         """A seek can land late, or on a keyframe that others look behind. Back off until the expected frame comes."""
@@ -88,6 +89,8 @@ class FileVideo:
                     return
         self._play_from(self._open())
         self._play_to(target)
+        if abs(self._shown.seconds - expected) >= TIME_TOLERANCE:
+            self._keyframes = np.empty(0)  # the index is wrong, and every later seek would end up here too
 
     def _play_from(self, demuxer: Any, clock: float = 0.0) -> bool:
         """Start decoding where the demuxer stands. Returns whether any frame came."""
@@ -133,7 +136,7 @@ class FileVideo:
             raise VideoError(f"{self.name}: is not a video, or is damaged or cut short ({_cause(error)})") from None
         return self._demuxer
 
-    def _decode(self, demuxer: Any, previous: float) -> Iterator[Decoded]:
+    def _decode(self, demuxer: Any, previous: float) -> Generator[Decoded, None, None]:
         try:
             for raw in self._raw_frames(demuxer):
                 stamped = self._has_clock and not math.isnan(raw.pts_seconds)

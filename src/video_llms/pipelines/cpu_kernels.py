@@ -40,9 +40,8 @@ def _linear(inputs: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | Non
 
 def _conv2d(inputs: torch.Tensor, *args: Any, **options: Any) -> torch.Tensor:
     """With channels last, patches come out as contiguous tokens. Otherwise every layer after them has to copy."""
-    inputs = (
-        inputs.contiguous(memory_format=torch.channels_last) if inputs.ndim == 4 and inputs.shape[1] == 3 else inputs
-    )
+    if inputs.ndim == 4 and inputs.shape[1] == 3:
+        inputs = inputs.contiguous(memory_format=torch.channels_last)
     return F.conv2d(inputs, *args, **options)
 
 
