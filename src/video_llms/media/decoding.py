@@ -32,6 +32,7 @@ class Decoded(NamedTuple):
 class FileVideo:
     """The main picture stream of an open file."""
 
+    timeline: Timeline
     _shown: Decoded
     _upcoming: Decoded | None
 
