@@ -12,6 +12,7 @@ import pytest
 import torch
 
 AWKWARD = Path(__file__).parent / "media" / "awkward"
+REFERENCE = Path(__file__).parent / "reference"
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference data is not beside the checkout")
 TASK = "video-question-answering"

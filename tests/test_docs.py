@@ -6,6 +6,8 @@ import pytest
 import transformers
 from helpers import AWKWARD
 
+from video_llms.pipelines import TASKS
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,7 +21,7 @@ def test_snippets_run_and_links_resolve(page, tiny_model, tmp_path, monkeypatch)
     shutil.copy(AWKWARD / "plain_no_audio.mp4", tmp_path / "clip.mp4")
     monkeypatch.chdir(tmp_path)
     # The default model has its own tests, and would make these slow.
-    task = transformers.pipelines.PIPELINE_REGISTRY.supported_tasks["video-question-answering"]
-    monkeypatch.setitem(task, "default", {"model": (str(tiny_model), "main")})
+    for task in map(transformers.pipelines.PIPELINE_REGISTRY.supported_tasks.get, TASKS):
+        monkeypatch.setitem(task, "default", {"model": (str(tiny_model), "main")})
     for snippet in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(snippet, {})

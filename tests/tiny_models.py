@@ -3,7 +3,7 @@
 import torch
 import transformers as hf
 
-from video_llms import build_resnet_vllm
+from video_llms.models import ARCHITECTURES
 from video_llms.text import train_tokenizer
 
 TEXTS = ["What colour is the ball?", "Who is there?", "red", "green", "blue", "user assistant"] * 2
@@ -110,10 +110,41 @@ def sliding_window():
     return llava_onevision(use_sliding_window=True, sliding_window=24, max_window_layers=1)
 
 
-def resnet_vllm(**overrides):
+def our_model(architecture, **overrides):
     torch.manual_seed(0)
-    return build_resnet_vllm("tiny", texts=TEXTS, **overrides)
+    return ARCHITECTURES[architecture].build("tiny", texts=TEXTS, **overrides)
+
+
+def resnet_vllm(**overrides):
+    return our_model("resnet-vllm", **overrides)
+
+
+def itercotok(**overrides):
+    return our_model("itercotok", **overrides)
+
+
+def mvgpt(**overrides):
+    return our_model("mvgpt", **overrides)
+
+
+def valor(**overrides):
+    return our_model("valor", **overrides)
+
+
+def tubedetr(**overrides):
+    return our_model("tubedetr", **overrides)
+
+
+def grounded_qa(**overrides):
+    return our_model("grounded-qa", **overrides)
+
+
+def save(parts, folder):
+    for part in parts:
+        part.save_pretrained(folder)
+    return folder
 
 
 HUB_MODELS = [qwen2_5_vl, qwen3_5, llava_onevision, sliding_window]
-OUR_MODELS = [resnet_vllm]
+OUR_MODELS = [resnet_vllm, itercotok, mvgpt, valor]  # those that answer questions
+ALL_OUR_MODELS = [*OUR_MODELS, tubedetr, grounded_qa]

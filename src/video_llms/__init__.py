@@ -3,7 +3,33 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .media import Clip, VideoError, load_video
+from .media import Clip, VideoError, draw_tracks, load_audio, load_transcript, load_video
+from .models.grounded_qa import (
+    GroundedQAConfig,
+    GroundedQAForConditionalGeneration,
+    GroundedQAProcessor,
+    assemble_grounded_qa,
+    build_grounded_qa,
+)
+from .models.itercotok import (
+    IterCoTokConfig,
+    IterCoTokForConditionalGeneration,
+    IterCoTokProcessor,
+    IterCoTokVideoProcessor,
+    assemble_itercotok,
+    build_itercotok,
+)
+from .models.mvgpt import (
+    MVGPTConfig,
+    MVGPTForConditionalGeneration,
+    MVGPTForQuestionAnswering,
+    MVGPTForRetrieval,
+    MVGPTForVideoClassification,
+    MVGPTProcessor,
+    MVGPTVideoProcessor,
+    assemble_mvgpt,
+    build_mvgpt,
+)
 from .models.resnet_vllm import (
     ResNetVLLMConfig,
     ResNetVLLMForConditionalGeneration,
@@ -12,40 +38,117 @@ from .models.resnet_vllm import (
     assemble_resnet_vllm,
     build_resnet_vllm,
 )
-from .pipelines import VideoQuestionAnsweringPipeline
+from .models.tubedetr import (
+    TubeDETRConfig,
+    TubeDETRForVideoGrounding,
+    TubeDETRProcessor,
+    TubeDETRVideoProcessor,
+    assemble_tubedetr,
+    build_tubedetr,
+)
+from .models.valor import (
+    ValorConfig,
+    ValorForConditionalGeneration,
+    ValorProcessor,
+    ValorVideoProcessor,
+    assemble_valor,
+    build_valor,
+)
+from .pipelines import GroundedVideoQuestionAnsweringPipeline, VideoCaptioningPipeline, VideoQuestionAnsweringPipeline
+from .pipelines.explanation import explain_answers
 
 if TYPE_CHECKING:
     from .data.benchmarks import load_benchmark
     from .data.tables import load_table
+    from .data.utterances import load_utterances
     from .metrics import load_metric
-    from .training import ResNetVLLMTrainer, Stage, VideoTrainer
+    from .training import (
+        GroundedQATrainer,
+        IterCoTokTrainer,
+        MVGPTTrainer,
+        ResNetVLLMTrainer,
+        Stage,
+        TubeDETRTrainer,
+        ValorTrainer,
+        VideoTrainer,
+    )
 
 # Imported on first use: answering a question needs neither Trainer, datasets nor evaluate.
 _LAZY = {
     "load_benchmark": ".data.benchmarks",
     "load_table": ".data.tables",
+    "load_utterances": ".data.utterances",
     "load_metric": ".metrics",
     "ResNetVLLMTrainer": ".training",
+    "IterCoTokTrainer": ".training",
+    "MVGPTTrainer": ".training",
+    "GroundedQATrainer": ".training",
+    "ValorTrainer": ".training",
+    "TubeDETRTrainer": ".training",
     "Stage": ".training",
     "VideoTrainer": ".training",
 }
 
 __all__ = [
     "Clip",
+    "GroundedQAConfig",
+    "GroundedQAForConditionalGeneration",
+    "GroundedQAProcessor",
+    "GroundedQATrainer",
+    "GroundedVideoQuestionAnsweringPipeline",
+    "IterCoTokConfig",
+    "IterCoTokForConditionalGeneration",
+    "IterCoTokProcessor",
+    "IterCoTokTrainer",
+    "IterCoTokVideoProcessor",
+    "MVGPTConfig",
+    "MVGPTForConditionalGeneration",
+    "MVGPTForQuestionAnswering",
+    "MVGPTForRetrieval",
+    "MVGPTForVideoClassification",
+    "MVGPTProcessor",
+    "MVGPTTrainer",
+    "MVGPTVideoProcessor",
     "ResNetVLLMConfig",
     "ResNetVLLMForConditionalGeneration",
     "ResNetVLLMProcessor",
     "ResNetVLLMTrainer",
     "ResNetVLLMVideoProcessor",
     "Stage",
+    "TubeDETRConfig",
+    "TubeDETRForVideoGrounding",
+    "TubeDETRProcessor",
+    "TubeDETRTrainer",
+    "TubeDETRVideoProcessor",
+    "ValorConfig",
+    "ValorForConditionalGeneration",
+    "ValorProcessor",
+    "ValorTrainer",
+    "ValorVideoProcessor",
+    "VideoCaptioningPipeline",
     "VideoError",
     "VideoQuestionAnsweringPipeline",
     "VideoTrainer",
+    "assemble_grounded_qa",
+    "assemble_itercotok",
+    "assemble_mvgpt",
     "assemble_resnet_vllm",
+    "assemble_tubedetr",
+    "assemble_valor",
+    "build_grounded_qa",
+    "build_itercotok",
+    "build_mvgpt",
     "build_resnet_vllm",
+    "build_tubedetr",
+    "build_valor",
+    "draw_tracks",
+    "explain_answers",
+    "load_audio",
     "load_benchmark",
     "load_metric",
     "load_table",
+    "load_transcript",
+    "load_utterances",
     "load_video",
 ]
 

@@ -6,6 +6,8 @@ from pathlib import Path
 import xxhash
 from transformers.utils import CONFIG_NAME, cached_file
 
+HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
+
 
 def locate_checkpoint(name: str) -> Path:
     """The folder of a model's config, on disk or in the Hub cache."""

@@ -11,12 +11,12 @@ from transformers.utils.chat_template_utils import encode_marked_chat, mark_cont
 MAX_TEXT_CHARACTERS = 100_000
 
 
-def check_text(text: object, name: str) -> str:
+def check_text(text: object, name: str, allow_empty: bool = False) -> str:
     if not isinstance(text, str):
         raise TypeError(f"The {name} must be a string, got {type(text).__name__}.")
     if len(text) > MAX_TEXT_CHARACTERS:
         raise ValueError(f"The {name} is too long: {len(text):,} characters, of at most {MAX_TEXT_CHARACTERS:,}.")
-    if not text.strip():
+    if not (allow_empty or text.strip()):
         raise ValueError(f"The {name} is empty.")
     return text.strip()
 

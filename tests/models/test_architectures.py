@@ -6,9 +6,14 @@ import torch
 from helpers import AWKWARD, noise
 from transformers import AutoModel, AutoProcessor
 
+from video_llms.data import Example
 from video_llms.training.examples import VideoCollator
 
 QUESTIONS = ["Who is there?", "What colour is the ball, and who holds it?"]
+
+
+def no_speech(model):
+    return {"transcript": ""} if model.config.is_encoder_decoder else {}
 
 
 @pytest.fixture(params=tiny_models.OUR_MODELS)
@@ -16,20 +21,23 @@ def parts(request):
     return request.param()
 
 
-def test_reloading_gives_equal_logits_twice_over(parts, tmp_path):
-    model, processor = parts
+@pytest.mark.parametrize("make", tiny_models.ALL_OUR_MODELS)
+def test_reloading_gives_equal_logits_twice_over(make, tmp_path):
+    model, processor = parts = make()
     inputs = {"videos": AWKWARD / "vfr.mp4", "text": QUESTIONS, "return_tensors": "pt"}
-    expected = model(**processor(**inputs)).logits
+    expected = model(**processor(**inputs))[0]
     for folder in (tmp_path / "first", tmp_path / "second"):
         model.save_pretrained(folder)
         processor.save_pretrained(folder)
         model, processor = AutoModel.from_pretrained(folder), AutoProcessor.from_pretrained(folder)
         assert (type(model), type(processor)) == tuple(map(type, parts))
         assert (folder / "model.safetensors").exists()
-        assert torch.equal(model(**processor(**inputs)).logits, expected)
+        assert torch.equal(model(**processor(**inputs))[0], expected)
 
 
-def test_a_checkpoint_from_a_later_format_is_refused(parts, tmp_path):
+@pytest.mark.parametrize("make", tiny_models.ALL_OUR_MODELS)
+def test_a_checkpoint_from_a_later_format_is_refused(make, tmp_path):
+    parts = make()
     parts[0].config.format_version += 1
     parts[0].save_pretrained(tmp_path)
     with pytest.raises(ValueError, match="upgrade"):
@@ -46,31 +54,37 @@ def test_cached_generation_equals_uncached(parts, num_beams):
 
 def test_a_batch_of_unlike_clips_equals_each_alone(parts):
     model, processor = parts
-    videos = [AWKWARD / "single_frame.mp4", noise(20, 64, 40)]
+    videos = [AWKWARD / "single_frame.mp4", AWKWARD / "stereo_audio.mp4", noise(20, 64, 40)]
+    questions = [*QUESTIONS, "Why?"]
     options = {"max_new_tokens": 4, "min_new_tokens": 4, "output_logits": True, "return_dict_in_generate": True}
-    batch = torch.stack(model.generate(**processor(videos=videos, text=QUESTIONS), **options).logits, 1)
-    for logits, video, question in zip(batch, videos, QUESTIONS, strict=True):
-        alone = torch.cat(model.generate(**processor(videos=video, text=question), **options).logits)
+    batch = torch.stack(
+        model.generate(**processor(videos=videos, text=questions, **no_speech(model)), **options).logits, 1
+    )
+    for logits, video, question in zip(batch, videos, questions, strict=True):
+        alone = torch.cat(
+            model.generate(**processor(videos=video, text=question, **no_speech(model)), **options).logits
+        )
         torch.testing.assert_close(logits, alone, atol=1e-4, rtol=0)
 
 
 def test_questions_that_share_a_video_have_the_loss_of_separate_rows(parts):
     model, processor = parts
-    pairs = [(QUESTIONS[0], "red"), (QUESTIONS[1], "a green ball"), (None, "blue things move")]
-    items = [{"video": processor.video_processor.process(noise(seed=n)), "pairs": pairs[n:]} for n in (0, 2)]
+    pairs = [Example(QUESTIONS[0], "red"), Example(QUESTIONS[1], "a green ball"), Example(None, "blue things move")]
+    pairs.append(Example(None, "red"))
+    items = [{"video": processor.video_processor.process(noise(seed=n)), "examples": pairs[n:]} for n in (0, 2)]
     shared = VideoCollator(processor)(items)
-    separate = {**shared, "pixel_values_videos": shared["pixel_values_videos"][shared["video_index"]]}
+    separate = VideoCollator(processor)([item | {"examples": [it]} for item in items for it in item["examples"]])
     del separate["video_index"]
     losses = [model(**batch).loss for batch in (shared, separate)]
     torch.testing.assert_close(*losses)
-    weights = list(model.parameters())
-    torch.testing.assert_close(*(torch.autograd.grad(loss, weights) for loss in losses), atol=1e-4, rtol=1e-3)
+    gradients = [torch.autograd.grad(loss, list(model.parameters()), materialize_grads=True) for loss in losses]
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-3)
 
 
 def test_only_answers_are_labelled_and_nothing_is_cut(parts):
     processor = parts[1]
-    labels = processor.encode_examples([("Who is <video>?", "red <eos> green")])["labels"][0]
-    assert processor.tokenizer.decode(labels[labels >= 0]) == " red <eos> green<eos>"
+    labels = processor.encode_examples([Example("Who is <video>?", "red <eos> green")])["labels"][0]
+    assert processor.tokenizer.decode(labels[labels >= 0]).strip() == "red <eos> green" + processor.tokenizer.eos_token
     assert (labels == processor.tokenizer.eos_token_id).sum() == 1
     with pytest.raises(ValueError, match="Shorten the text"):
-        processor.encode_examples([("Who is there?", "red " * 5000)])
+        processor.encode_examples([Example("Who is there?", "red " * 5000)])

@@ -25,7 +25,7 @@ def qa(request, tmp_path_factory):
 def stock_inputs(qa, question, num_frames):
     clip = load_video(CLIP, num_frames)
     if not qa.processor.chat_template:
-        return qa.processor(videos=clip.frames, text=question, num_frames=num_frames)
+        return qa.processor(videos=CLIP, text=question, num_frames=num_frames)
     turn = {"role": "user", "content": [{"type": "video"}, {"type": "text", "text": question}]}
     metadata = VideoMetadata(40, 10, duration=4, frames_indices=[round(10 * time) for time in clip.timestamps])
     text = qa.processor.apply_chat_template([turn], add_generation_prompt=True)
@@ -34,13 +34,17 @@ def stock_inputs(qa, question, num_frames):
     )
 
 
+def prompt_length(qa, inputs):
+    return 1 if qa.model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
+
+
 def stock_answer(qa, question, num_frames):
     inputs = stock_inputs(qa, question, num_frames)
     output = qa.model.generate(
         **inputs, max_new_tokens=8, do_sample=False, output_scores=True, return_dict_in_generate=True
     )
     score = qa.model.compute_transition_scores(output.sequences, output.scores, normalize_logits=True).mean().exp()
-    text = qa.processor.tokenizer.decode(output.sequences[0, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+    text = qa.processor.tokenizer.decode(output.sequences[0, prompt_length(qa, inputs) :], skip_special_tokens=True)
     return [{"answer": text.strip(), "score": score.item()}]
 
 
@@ -60,7 +64,7 @@ def test_choices_get_the_models_own_probabilities(qa):
     inputs = stock_inputs(qa, f"Who is there? {prompter.short_answer_prompt}".strip(), 4)
 
     def probability(spelling):
-        prompt = inputs["input_ids"].shape[1]
+        prompt = prompt_length(qa, inputs)
         forced = qa.model.generate(
             **inputs,
             max_new_tokens=len(spelling),
@@ -79,11 +83,12 @@ def test_choices_get_the_models_own_probabilities(qa):
 
 
 def test_special_tokens_in_a_question_stay_text(qa):
-    special = list(qa.processor.tokenizer.get_added_vocab())
+    tokenizer = getattr(qa.processor, "encoder_tokenizer", qa.processor.tokenizer)
+    special = list(tokenizer.get_added_vocab())
     question = f"What is {' '.join(special)}?"
-    token_ids, plain = (qa.answerer.encode_question(text) for text in (question, "What?"))
-    assert question in qa.processor.tokenizer.decode(token_ids)
-    for token_id in qa.processor.tokenizer.get_added_vocab().values():
+    token_ids, plain = (qa.answerer.prompter.encode_question(text) for text in (question, "What?"))
+    assert question in tokenizer.decode(token_ids)
+    for token_id in tokenizer.get_added_vocab().values():
         assert token_ids.count(token_id) == plain.count(token_id)
     assert 0 < qa(CLIP, question)[0]["score"] <= 1
 

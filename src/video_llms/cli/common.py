@@ -1,14 +1,15 @@
 """Arguments and set-up that several commands share."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
 from transformers import pipeline
 
 from ..checkpoints import locate_checkpoint
-from ..pipelines import VideoQuestionAnsweringPipeline
+from ..pipelines import DEFAULT_MODEL
 
 
 def add_command(
@@ -27,12 +28,29 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def add_answer_options(parser: argparse.ArgumentParser) -> None:
+def add_answer_options(parser: argparse.ArgumentParser, max_new_tokens: int = 64) -> None:
     parser.add_argument("--num-frames", type=positive, help="frames to look at (default: the model's own sampling)")
-    parser.add_argument("--max-new-tokens", type=positive, default=64, help="the longest answer (default: 64)")
+    parser.add_argument("--max-new-tokens", type=positive, default=max_new_tokens, help="default: %(default)s")
     parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16", "float16"], default="auto")
 
 
-def load_pipeline(model: str, dtype: str, device: torch.device | None = None) -> VideoQuestionAnsweringPipeline:
+def add_video_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model", default=DEFAULT_MODEL, help="a Hub id or a folder (default: %(default)s)")
+    parser.add_argument("--start", type=float, help="seconds")
+    parser.add_argument("--end", type=float, help="seconds")
+
+
+def check_new_file(path: Path, suffixes: Sequence[str]) -> str:
+    """Before the work, not after it. Returns the suffix."""
+    if path.suffix.lower() not in suffixes:
+        raise ValueError(f"{path}: must end in {', '.join(suffixes)}.")
+    if path.exists():
+        raise ValueError(f"{path}: already exists. Use another name, or delete it.")
+    if not path.parent.is_dir():
+        raise ValueError(f"{path.parent}: no such folder.")
+    return path.suffix.lower()
+
+
+def load_pipeline(task: str, model: str, dtype: str, device: torch.device | None = None, **options: Any) -> Any:
     locate_checkpoint(model)
-    return pipeline("video-question-answering", model=model, dtype=dtype, device=device)
+    return pipeline(task, model=model, dtype=dtype, device=device, **options)

@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from ..checkpoints import checkpoint_identity
+from ..files import written_whole
 from ..hardware import best_device, best_dtype
 from ..text import check_text
-from .common import add_answer_options, add_command, load_pipeline
+from .common import add_answer_options, add_command, check_new_file, load_pipeline
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -30,6 +31,10 @@ def add_commands(commands: Any) -> None:
         "--question", action="append", help="ask this of every video in the --data folder; may be repeated"
     )
     parser.add_argument("--output", required=True, metavar="FILE", help=".jsonl or .csv; a stopped run resumes")
+    parser.add_argument(
+        "--track", action="store_true", help="also track each answer (default: if the table has tracks)"
+    )
+    parser.add_argument("--submission", type=Path, metavar="FILE", help="also write the Perception Test's .json")
 
     parser = add_command(commands, "evaluate", evaluate, "my-model --benchmark msvd-qa --root data/msvd")
     parser.add_argument("model", nargs="?", help="a Hub id or a folder; leave it out to score --predictions again")
@@ -59,8 +64,13 @@ def predict(args: argparse.Namespace) -> None:
     """Answer a table's questions, or the same questions on a folder of videos."""
     from ..data.tables import folder_questions
     from ..evaluation import PredictionsFile
+    from ..evaluation.tracking import perception_test_submission
 
     output = PredictionsFile(args.output)
+    if args.submission:
+        check_new_file(args.submission, [".json"])
+        if args.benchmark != "perception-test":
+            raise ValueError("--submission is for --benchmark perception-test.")
     if args.question and not (args.data and Path(args.data).is_dir()):
         raise ValueError("--question needs --data to be a folder of videos.")
     questions = [check_text(question, "question") for question in args.question or ()]
@@ -68,7 +78,10 @@ def predict(args: argparse.Namespace) -> None:
     if _run(args, table, output, args.instruction or "") is not None:
         if _report_errors(output) == len(table):
             raise ValueError(f"No row could be answered. The causes are in {output.path}.")
-        print(output.path)
+        if args.submission:
+            with written_whole(args.submission) as partial_file:
+                partial_file.write_text(json.dumps(perception_test_submission(output)), encoding="utf-8")
+        print(args.submission or output.path)
 
 
 def evaluate(args: argparse.Namespace) -> None:
@@ -121,10 +134,14 @@ def _run(
 ) -> "PredictionsFile | None":
     from ..evaluation import predict_to_file
 
+    tracking = "tracks" in table.column_names or getattr(args, "track", False) or args.benchmark == "perception-test"
+    if tracking and output and output.is_csv:
+        raise ValueError(f"{output.path}: tracks do not fit a spreadsheet. Use a .jsonl file.")
+    task = "grounded-video-question-answering" if tracking else "video-question-answering"
     dtype = str(best_dtype(best_device())).removeprefix("torch.") if args.dtype == "auto" else args.dtype
     return predict_to_file(
-        partial(load_pipeline, args.model, dtype),
-        f"{checkpoint_identity(args.model)} in {dtype}",
+        partial(load_pipeline, task, args.model, dtype),
+        f"{checkpoint_identity(args.model)} in {dtype}" + " to track" * tracking,
         table,
         output,
         args.benchmark,

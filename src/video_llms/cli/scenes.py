@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..data.scenes import write_scenes
+from ..data.scenes import KINDS, write_scenes
 from .common import add_command, positive
 
 
@@ -14,12 +14,13 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--clips", type=positive, default=2000, help="for training; validation and test get a tenth each"
     )
+    parser.add_argument("--kind", choices=KINDS, default="shapes", help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0)
 
 
 def scenes(args: argparse.Namespace) -> None:
-    """Render clips of moving shapes, with questions, to try training on."""
+    """Render labelled clips to try training on."""
     held_out = max(args.clips // 10, 1)
     clips = {"train": args.clips, "validation": held_out, "test": held_out}
-    write_scenes(args.output, clips, args.seed)
+    write_scenes(args.output, clips, args.seed, args.kind)
     print(*(args.output / f"{split}.jsonl" for split in clips), sep="\n")

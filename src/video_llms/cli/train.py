@@ -1,9 +1,9 @@
-"""`video-llms init` and `video-llms train`."""
+"""`video-llms init`, `pretrain` and `train`."""
 
 import argparse
 import shutil
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
@@ -13,12 +13,13 @@ from transformers import AutoConfig, AutoModel, AutoProcessor, set_seed
 from transformers.utils import CONFIG_NAME
 
 from ..checkpoints import locate_checkpoint
-from ..data import iterate_rows, training_pairs
+from ..data.examples import table_texts
 from ..hardware import best_device, best_dtype
 from ..models import ARCHITECTURES
 from .common import add_command, positive
 
 DEFAULT_PRESET = "small"
+PARTS = list(dict.fromkeys(part for architecture in ARCHITECTURES.values() for part in architecture.parts))
 WORK_FOLDER = "checkpoints"
 
 
@@ -28,11 +29,15 @@ def add_commands(commands: Any) -> None:
     _add_model_options(parser)
 
     parser = add_command(commands, "train", train, "resnet-vllm --preset small --train labels.csv --output my-model")
+    _add_training_options(parser, "a table of videos with answers, captions, labels or tracks")
+    parser = add_command(commands, "pretrain", pretrain, "mvgpt --preset small --train narrated/ --output pretrained")
+    _add_training_options(parser, "a folder or table of videos with speech, subtitles or transcripts")
+
+
+def _add_training_options(parser: argparse.ArgumentParser, data: str) -> None:
     parser.add_argument("architecture", metavar="ARCH_OR_MODEL", help=f"{', '.join(ARCHITECTURES)}, or a saved model")
     _add_model_options(parser)
-    parser.add_argument(
-        "--train", required=True, metavar="FILE", help="a table of videos with answers, captions or labels"
-    )
+    parser.add_argument("--train", required=True, metavar="FILE", help=data)
     parser.add_argument("--validation", metavar="FILE", help="another, whose loss is logged after each epoch")
     parser.add_argument("--max-steps", type=positive, default=-1, help="steps in each stage, in place of its epochs")
     parser.add_argument("--epochs", type=float, help="epochs of the last stage")
@@ -43,8 +48,8 @@ def add_commands(commands: Any) -> None:
 def _add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preset", choices=["tiny", "small", "paper"], help="default: a saved model's own, else small")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
-    parser.add_argument("--vision-model", help="a Hub id or folder, in place of the preset's image backbone")
-    parser.add_argument("--language-model", help="a Hub id or folder, in place of the preset's language model")
+    for part in PARTS:
+        parser.add_argument(_flag(part), metavar="MODEL", help="a Hub id or folder, in place of the preset's")
     parser.add_argument("--seed", type=int, default=42)
 
 
@@ -58,9 +63,21 @@ def init(args: argparse.Namespace) -> None:
 
 def train(args: argparse.Namespace) -> None:
     """Train a model on a table of videos."""
+    from ..data.tables import load_table
+
+    _train(args, load_table, "")
+
+
+def pretrain(args: argparse.Namespace) -> None:
+    """Pretrain IterCoTok or MV-GPT on what is said in unlabelled videos."""
+    from ..data.utterances import load_utterances
+
+    _train(args, load_utterances, "pretrain-")
+
+
+def _train(args: argparse.Namespace, load_table: Callable[[str], Any], phase: str) -> None:
     from transformers import TrainingArguments
 
-    from ..data.tables import load_table
     from ..training import TRAINERS
 
     _check_output(args.output)
@@ -76,12 +93,11 @@ def train(args: argparse.Namespace) -> None:
     table, validation = load_table(args.train), load_table(args.validation) if args.validation else None
 
     if args.architecture in ARCHITECTURES:
-        texts = (text for row in iterate_rows(table) for pair in training_pairs(row) for text in pair if text)
-        model, processor = _build(args, texts)
+        model, processor = _build(args, table_texts(table))
     else:
         model, processor = _load(args, TRAINERS)
     trainer_class, device = TRAINERS[model.config.model_type], best_device()
-    *stages, last = trainer_class.schedules[args.preset or model.config.preset or DEFAULT_PRESET]
+    *stages, last = trainer_class.schedule(phase + (args.preset or model.config.preset or DEFAULT_PRESET), model)
     settings = TrainingArguments(
         str(work),
         max_steps=args.max_steps,
@@ -122,13 +138,25 @@ def _check_output(folder: Path) -> None:
 
 def _build(args: argparse.Namespace, texts: Iterable[str]) -> tuple[Any, Any]:
     set_seed(args.seed)
-    parts = {name: getattr(args, name) for name in ("vision_model", "language_model") if getattr(args, name)}
-    return ARCHITECTURES[args.architecture].build(args.preset or DEFAULT_PRESET, texts=texts, **parts)
+    architecture, parts = ARCHITECTURES[args.architecture], _named_parts(args)
+    if unknown := parts.keys() - architecture.parts:
+        raise ValueError(
+            f"{args.architecture} takes {', '.join(map(_flag, architecture.parts))}, not {_flag(min(unknown))}."
+        )
+    return architecture.build(args.preset or DEFAULT_PRESET, texts=texts, **parts)
+
+
+def _named_parts(args: argparse.Namespace) -> dict[str, str]:
+    return {part: getattr(args, part) for part in PARTS if getattr(args, part)}
+
+
+def _flag(part: str) -> str:
+    return f"--{part.replace('_', '-')}"
 
 
 def _load(args: argparse.Namespace, trainable: Iterable[str]) -> tuple[Any, Any]:
-    if args.vision_model or args.language_model:
-        raise ValueError("--vision-model and --language-model are for a new model, not a saved one.")
+    if parts := _named_parts(args):
+        raise ValueError(f"{_flag(min(parts))} is for a new model, not a saved one.")
     locate_checkpoint(args.architecture)
     if AutoConfig.from_pretrained(args.architecture).model_type not in trainable:
         raise ValueError(f"{args.architecture}: only these architectures can be trained: {', '.join(ARCHITECTURES)}.")

@@ -1,5 +1,6 @@
 """Users' tables, the benchmarks' formats, and rendered scenes. What imports `datasets` is left to its own module."""
 
+from .examples import Example
 from .rows import (
     Segment,
     Table,
@@ -7,17 +8,16 @@ from .rows import (
     iterate_rows,
     question_and_references,
     select_rows,
-    training_pairs,
     undecoded,
 )
 
 __all__ = [
+    "Example",
     "Segment",
     "Table",
     "group_by_segment",
     "iterate_rows",
     "question_and_references",
     "select_rows",
-    "training_pairs",
     "undecoded",
 ]

@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any
 
+from .tracks import parse_tracks
+
 TARGETS = ("answer", "caption", "label")
 MULTIPLE = (*TARGETS, "choices")
 HEADERS = {
@@ -17,6 +19,9 @@ HEADERS = {
     "answer": r"answers?( ?\d+)?",
     "caption": r"captions?( ?\d+)?",
     "label": r"label",
+    "transcript": r"transcript(ion)?",
+    "next_transcript": r"next transcript",
+    "tracks": r"tracks",
     "choices": r"(choice|option)s?( ?\d+| [a-z])?",
     "start": r"start( ?time)?( (s|secs?|seconds))?",
     "end": r"end( ?time)?( (s|secs?|seconds))?",
@@ -57,17 +62,25 @@ def clean_row(cells: Iterable[tuple[str, Any]]) -> dict[str, Any]:
             row[column] = (texts if is_list else texts[0]) if texts else None
         elif len(values) > 1:
             raise TableError(f"{len(values)} columns could be the {column!r} column; rename all but one")
+        elif column == "tracks":
+            row[column] = _tracks(values[0])
         elif column == "video" and isinstance(values[0], dict):
             row[column] = values[0] if values[0].get("bytes") or values[0].get("path") else None
         else:
             text = _text(values[0], column)
+            if column == "transcript" and isinstance(values[0], str):
+                text = text or ""  # nothing is said, which differs from not knowing
             row[column] = _seconds(text, column) if text and column in ("start", "end") else text
     return row
 
 
 def check_row(row: dict[str, Any], needs_target: bool) -> None:
     needed = ["video"]
-    if row.get("question") or row.get("answer") or ("question" in row and not (row.get("caption") or row.get("label"))):
+    if row.get("tracks") is not None:
+        needed.append("question")
+    elif (
+        row.get("question") or row.get("answer") or ("question" in row and not (row.get("caption") or row.get("label")))
+    ):
         needed += ["question", "answer"] if needs_target else ["question"]
     elif needs_target and not any(row.get(column) for column in TARGETS):
         needed.append(next((column for column in TARGETS if column in row), "answer', 'caption' or 'label"))
@@ -76,6 +89,13 @@ def check_row(row: dict[str, Any], needs_target: bool) -> None:
             raise TableError(f"the '{column}' cell is empty" if column in row else f"there is no '{column}' column")
     if row.get("end") is not None and row["end"] <= (row.get("start") or 0):
         raise TableError(f"end ({row['end']:g} s) must come after start ({row.get('start') or 0:g} s)")
+
+
+def _tracks(value: Any) -> list | None:
+    try:
+        return parse_tracks(value)
+    except ValueError as error:
+        raise TableError(f"the 'tracks' cell {error}") from None
 
 
 def _items(value: Any) -> list:

@@ -102,10 +102,3 @@ def question_and_references(row: Mapping[str, Any]) -> tuple[str | None, list[st
     else:
         question, references = None, row.get("caption")
     return question, [references] if isinstance(references, str) else list(references or ())
-
-
-def training_pairs(row: Mapping[str, Any]) -> list[tuple[str | None, str]]:
-    question, references = question_and_references(row)
-    if not references:
-        raise ValueError("There is no answer, caption or label to learn from.")
-    return [(question, reference) for reference in references]

@@ -15,6 +15,7 @@ import xxhash
 from datasets import ClassLabel, Dataset, DatasetDict, Features, Value, load_dataset
 from huggingface_hub import cached_assets_path
 
+from ..files import written_whole
 from ..media.sources import is_url
 from .columns import HEADERS, MULTIPLE, TableError, check_row, clean_row
 from .folders import read_folder
@@ -36,8 +37,9 @@ def load_table(source: str | os.PathLike | Dataset, split: str | None = None, *,
         needs_target: If false, rows may lack an answer, caption or label, as when they are yet to be predicted.
 
     Returns:
-        The columns `video`, `question`, `answer`, `caption`, `label`, `choices`, `start`, `end`, `type` and `id`, where
-        the source has them. Paths are made absolute. If any row has several answers or captions, all hold lists.
+        The columns `video`, `question`, `answer`, `caption`, `label`, `transcript`, `choices`, `start`, `end`, `type`
+        and `id`, where the source has them. Paths are made absolute. If any row has several answers or captions, all
+        hold lists.
 
     Raises:
         TableError: A column is missing, a cell is empty or a video does not exist. The message gives the rows.
@@ -133,9 +135,8 @@ def _extract(video: bytes) -> str:
     """An embedded video as a file in the Hugging Face cache, so that a table never holds its videos in memory."""
     path = cached_assets_path("video-llms", subfolder="videos") / xxhash.xxh3_128_hexdigest(video)
     if not path.exists():
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        partial.write_bytes(video)
-        partial.replace(path)
+        with written_whole(path) as partial:
+            partial.write_bytes(video)
     return str(path)
 
 

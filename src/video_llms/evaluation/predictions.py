@@ -9,11 +9,14 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from ..files import written_whole
+
 FORMAT_VERSION = 1
 FIELDS = (
     *("row", "id", "video", "start", "end", "question", "choices", "type"),
     *("references", "prediction", "score", "error", "benchmark"),
 )
+TRACK_FIELDS = ("tracks", "true_tracks")  # in JSON Lines only
 JSON_FIELDS = {"row", "start", "end", "choices", "references", "score"}  # in a CSV cell
 # Spreadsheets run a cell that starts like this, unless an apostrophe comes first. Escaping that too is reversible.
 LOOKS_LIKE_A_FORMULA = re.compile(r"['\t\r\n]|\s*[-=+@\uff0b\uff0d\uff1d\uff20]")
@@ -113,17 +116,15 @@ class PredictionsFile:
 
     def _line(self, prediction: Prediction) -> str:
         if not self.is_csv:
-            known = {name: prediction[name] for name in FIELDS if prediction.get(name) is not None}
+            known = {name: prediction[name] for name in (*FIELDS, *TRACK_FIELDS) if prediction.get(name) is not None}
             return json.dumps(known, ensure_ascii=False) + "\n"
         line = io.StringIO()
         csv.writer(line).writerow(_to_cell(name, prediction.get(name)) for name in FIELDS)
         return line.getvalue()
 
     def _replace(self, path: Path, lines: Iterable[str]) -> None:
-        partial = self.beside("partial")
-        with partial.open("w", encoding="utf-8", newline="") as file:
+        with written_whole(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
             file.writelines(lines)
-        partial.replace(path)
 
 
 def _to_cell(name: str, value: Any) -> str:

@@ -16,15 +16,18 @@ from tqdm.auto import tqdm
 
 from ..data import Segment, group_by_segment, iterate_rows, question_and_references, select_rows, undecoded
 from ..hardware import best_device
-from ..media import VideoError
-from ..pipelines import VideoQuestionAnsweringPipeline
+from ..media import VideoError, open_video
+from ..models.processing import Prompter
+from ..pipelines import GroundedVideoQuestionAnsweringPipeline
+from ..pipelines.base import VideoPipeline
 from .predictions import Prediction, PredictionsFile
+from .tracking import as_shares
 
 ROWS_PER_WRITE = 256
 
 
 def predict_rows(
-    qa: VideoQuestionAnsweringPipeline,
+    qa: VideoPipeline,
     table: Dataset,
     groups: Sequence[Sequence[int]] | None = None,
     instruction: str | None = "",
@@ -32,34 +35,39 @@ def predict_rows(
 ) -> Iterator[list[Prediction]]:
     """Predictions, a video's rows at a time. A row that cannot be answered gets an `error`.
 
-    A row with a label is a choice among the table's labels, and one with no question asks for a caption.
+    A row with a label is a choice among the table's labels, and one with no question asks for a caption. With the
+    tracking pipeline, predictions also have `tracks` and `true_tracks`, in shares of the frame.
 
     Args:
         groups: Indices of rows that share a video. By default, all rows.
         instruction: Added to each question without choices. None asks for a short answer, if the model needs telling.
         options: For the pipeline.
     """
-    prompter, table = qa.answerer.prompter, undecoded(table)
-    instruction = prompter.short_answer_prompt if instruction is None else instruction
-    labels = _labels(table)
+    table, labels = undecoded(table), _labels(table)
+    tracking = isinstance(qa, GroundedVideoQuestionAnsweringPipeline)
     for indices in group_by_segment(table) if groups is None else groups:
         rows = select_rows(table, indices)
         segment, predictions, requests = Segment.of(rows[0]), [], []
         for index, row in zip(indices, rows, strict=True):
             question, references = question_and_references(row)
-            choices = row.get("choices") or (labels if row.get("label") and not row.get("question") else None)
-            prompt = question if choices else f"{question} {instruction}".strip()
-            requests.append({"question": prompter.caption_prompt if question is None else prompt, "choices": choices})
+            requests.append(
+                {"question": question} if tracking else _request(row, labels, qa.answerer.prompter, instruction)
+            )
             predictions.append(
                 {"row": index, "id": row.get("id"), "video": segment.name, **segment.window, "question": question}
                 | {"choices": row.get("choices"), "type": row.get("type"), "references": references or None}
             )
         outcomes = _answer(qa, segment, requests, options)
+        if tracking and not all(outcome["error"] for outcome in outcomes):
+            with open_video(segment.video) as video:
+                for row, outcome in zip(rows, outcomes, strict=True):
+                    for name, tracks in (("tracks", outcome.get("tracks")), ("true_tracks", row.get("tracks"))):
+                        outcome[name] = None if tracks is None else as_shares(tracks, video.size)
         yield [prediction | outcome for prediction, outcome in zip(predictions, outcomes, strict=True)]
 
 
 def predict_to_file(
-    load_pipeline: Callable[[torch.device], VideoQuestionAnsweringPipeline],
+    load_pipeline: Callable[[torch.device], VideoPipeline],
     model_identity: str,
     table: Dataset,
     output: PredictionsFile | None = None,
@@ -105,8 +113,16 @@ def predict_to_file(
     return output if is_main_process else None
 
 
+def _request(row: dict[str, Any], labels: list[str], prompter: Prompter, instruction: str | None) -> dict[str, Any]:
+    question, _ = question_and_references(row)
+    choices = row.get("choices") or (labels if row.get("label") and not row.get("question") else None)
+    if question is not None and not choices:
+        question = f"{question} {prompter.short_answer_prompt if instruction is None else instruction}".strip()
+    return {"question": question or prompter.caption_prompt, "choices": choices, "transcript": row.get("transcript")}
+
+
 def _answer(
-    qa: VideoQuestionAnsweringPipeline, segment: Segment, requests: list[dict[str, Any]], options: dict[str, Any]
+    qa: VideoPipeline, segment: Segment, requests: list[dict[str, Any]], options: dict[str, Any]
 ) -> list[dict[str, Any]]:
     try:
         results = qa([{"video": segment.video, **request} for request in requests], **segment.window, **options)
@@ -115,7 +131,7 @@ def _answer(
             return [{"prediction": None, "error": str(error).removeprefix("Input 0: ")}] * len(requests)
         # One bad question must not cost the others their answers.
         return [outcome for request in requests for outcome in _answer(qa, segment, [request], options)]
-    return [{"prediction": best["answer"], "score": best["score"], "error": None} for best, *_ in results]
+    return [{"prediction": best.pop("answer"), **best, "error": None} for best, *_ in results]
 
 
 def _labels(table: Dataset) -> list[str]:

@@ -20,14 +20,16 @@ GENERATIVE_RUBRICS = {
 def score_predictions(
     predictions: Iterable[Prediction], total_rows: int = 0, meteor: bool = False, **judge: Any
 ) -> dict[str, Any]:
-    """Exact match for questions and labels, and the caption metrics for captions.
+    """Exact match for questions and labels, the caption metrics for captions, and HOTA for tracks.
 
     Args:
         total_rows: The size of the table, so that rows a run never reached are counted too.
         judge: Arguments of `llm_judge`. If given, its result is added as `"judge"`.
     """
     rows = list(predictions)
-    scored = [row for row in rows if not row.get("error") and row.get("references")]
+    scored = [
+        row for row in rows if not row.get("error") and (row.get("references") or row.get("true_tracks") is not None)
+    ]
     if not scored:
         cause = next(
             (row["error"] for row in rows if row.get("error")), "there are no answers or captions to compare with"
@@ -38,12 +40,14 @@ def score_predictions(
         raise ValueError(f"{scored[0]['benchmark']} has answers in whole sentences, which need a judge to score them.")
 
     result: dict[str, Any] = {}
-    questions = [row for row in scored if row["question"] is not None]
+    questions = [row for row in scored if row["question"] is not None and row.get("references")]
     if questions and not (benchmark and benchmark.needs_judge):
         columns = _columns(questions, videos="video", types="type", choices="choices")
         result |= load_metric("video_qa").compute(**columns, soft=bool(benchmark and benchmark.soft_accuracy))
     if captions := [row for row in scored if row["question"] is None]:
         result |= load_metric("captioning").compute(**_columns(_by_clip(captions)), meteor=meteor)
+    if tracked := [row for row in scored if row.get("true_tracks") is not None]:
+        result |= load_metric("hota").compute(**_columns(tracked, predictions="tracks", references="true_tracks"))
     if judge and questions:
         result["judge"] = _judge(questions, judge, by_rubric=scored[0].get("benchmark") == "video-chatgpt")
     return result | {"scored": len(scored), "not_scored": max(total_rows, len(rows)) - len(scored)}

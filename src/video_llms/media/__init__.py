@@ -1,22 +1,38 @@
-"""Any source of video, as frames with their true times."""
+"""Any source of video, as frames with their true times, sound and speech."""
 
+from .audio import SAMPLE_RATE, load_audio
 from .clip import Clip, Timeline, VideoError
-from .reader import FrameTransform, load_video
+from .drawing import Track, draw_tracks
+from .reader import FrameTransform, Video, load_video, open_video, sample_frames, video_duration
 from .sampling import evenly_spaced
 from .sources import EncodedVideo, VideoSource, fingerprint, is_frame, open_source
+from .subtitles import Cue, format_subtitles, read_subtitles
+from .transcripts import load_transcript
 from .writer import write_video
 
 __all__ = [
+    "SAMPLE_RATE",
     "Clip",
+    "Cue",
     "EncodedVideo",
     "FrameTransform",
     "Timeline",
+    "Track",
+    "Video",
     "VideoError",
     "VideoSource",
+    "draw_tracks",
     "evenly_spaced",
     "fingerprint",
+    "format_subtitles",
     "is_frame",
+    "load_audio",
+    "load_transcript",
     "load_video",
     "open_source",
+    "open_video",
+    "read_subtitles",
+    "sample_frames",
+    "video_duration",
     "write_video",
 ]

@@ -21,7 +21,7 @@ class FrameVideo:
 
     def __init__(self, clip: Clip) -> None:
         self._order = np.argsort(clip.timestamps, kind="stable")
-        self._frames = clip.frames
+        self._frames, self.size = clip.frames, list(clip.frames.shape[-2:])
         self.timeline = Timeline(np.asarray(clip.timestamps)[self._order], 0.0, clip.duration)
 
     def frames_at(self, times: Iterable[float]) -> Iterator[tuple[torch.Tensor, float]]:

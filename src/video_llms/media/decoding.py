@@ -41,7 +41,7 @@ class FileVideo:
         self._file = source.file
         self._stamped_late = False
         self._codecs = require_torchcodec().decoders
-        check_container(source)
+        source.once(check_container)
         # A program stream stamps a frame only every 0.7 s. After a seek, times are guesses until the next stamp.
         self._run_up = 1.0 if is_program_stream(source) else 0.0
 
@@ -52,7 +52,7 @@ class FileVideo:
         if self._pixels * max(self._pixel_aspect, 1) > MAX_PIXELS:
             raise VideoError(f"{self.name}: its frames are over {MAX_PIXELS:,} pixels; scale the video down")
         try:
-            index = stream.scan()
+            index = source.once(lambda _: stream.scan())
         except RuntimeError as error:
             raise VideoError(f"{self.name}: the file is damaged ({_cause(error)})") from None
         self._read_timeline(index)
@@ -111,7 +111,7 @@ class FileVideo:
         self._has_clock = not np.isnan(times).any() and len(np.unique(times)) >= 0.75 * len(times)
         if not self._play_from(self._open()):
             raise VideoError(f"{self.name}: no frame of its {self._parameters.codec} stream can be decoded")
-        self._origin, self._size = self._shown.seconds, self._displayed_size(self._shown.raw)
+        self._origin, self.size = self._shown.seconds, self._displayed_size(self._shown.raw)
 
         if self._has_clock:
             self._keyframes = times[index.is_key_frame.numpy()]
@@ -174,7 +174,7 @@ class FileVideo:
             a, b, _, c, d = struct.unpack_from("5i", matrix)
             if a * d < b * c:
                 frame = frame.flip(-1 if _is_sideways(raw) else -2)
-        return transforms.resize(frame, self._size)
+        return transforms.resize(frame, self.size)
 
 
 def _is_sideways(raw: Any) -> bool:

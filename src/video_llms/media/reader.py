@@ -1,6 +1,8 @@
 """`load_video`, the one way in for every model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,6 +15,7 @@ from .sources import VideoSource, open_source
 
 DEFAULT_MAX_BYTES = 2 * 2**30
 
+Video = FileVideo | FrameVideo
 FrameTransform = Callable[[torch.Tensor], torch.Tensor]
 
 
@@ -53,13 +56,8 @@ def load_video(
         torch.Size([8, 3])
     """
     sampling = Sampling(num_frames, fps, timestamps, start, end)
-    with open_source(source, frame_rate) as opened:
-        video = FrameVideo(opened) if isinstance(opened, Clip) else FileVideo(opened)
-        try:
-            times = sampling.times(video.timeline)
-        except ValueError as error:
-            raise VideoError(f"{video.name}: {error}") from None
-
+    with open_video(source, frame_rate) as video:
+        times = _times(video, sampling)
         order = np.argsort(times, kind="stable")
         frames, shown_at = torch.empty(0), [0.0] * len(times)
         for slot, (frame, seconds) in zip(order, video.frames_at(times[order]), strict=True):
@@ -68,6 +66,37 @@ def load_video(
                 frames = _allocate(video.name, frame, len(times), max_bytes)
             frames[slot], shown_at[slot] = frame, seconds
         return Clip(frames, shown_at, video.timeline.end)
+
+
+def video_duration(source: VideoSource, start: float | None = None, end: float | None = None) -> float:
+    """When the video ends, or `end` if that is sooner. Raises as `load_video` does if either is at fault."""
+    with open_video(source) as video:
+        _times(video, Sampling(1, start=start, end=end))
+        return min(video.timeline.end, end or video.timeline.end)
+
+
+@contextmanager
+def open_video(source: VideoSource, frame_rate: float | None = None) -> Iterator[Video]:
+    """For one pass over a video too long to hold: it has a `timeline`, a `size`, and `frames_at(times)`."""
+    with open_source(source, frame_rate) as opened:
+        yield FrameVideo(opened) if isinstance(opened, Clip) else FileVideo(opened)
+
+
+def sample_frames(video: Video, default_fps: float, **sampling: Any) -> np.ndarray:
+    """The numbers of the frames that `sampling` picks, each once. At a rate, the last frame is among them."""
+    if all(sampling.get(name) is None for name in ("num_frames", "fps", "timestamps")):
+        sampling["fps"] = default_fps
+    times = _times(video, Sampling(**sampling))
+    if sampling.get("fps"):
+        times = np.append(times, _times(video, Sampling(start=sampling.get("start"), end=sampling.get("end")))[-1])
+    return np.unique([video.timeline.index_at(time) for time in times])
+
+
+def _times(video: Video, sampling: Sampling) -> np.ndarray:
+    try:
+        return sampling.times(video.timeline)
+    except ValueError as error:
+        raise VideoError(f"{video.name}: {error}") from None
 
 
 def _allocate(name: str, frame: torch.Tensor, count: int, max_bytes: int) -> torch.Tensor:

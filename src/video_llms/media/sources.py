@@ -4,12 +4,12 @@ import io
 import os
 import stat
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -26,6 +26,8 @@ DOWNLOAD_TIMEOUT = 30
 CHUNK_BYTES = 2**20
 HASHED_BYTES = 16 * 2**20
 
+Fact = TypeVar("Fact")
+
 
 @dataclass(frozen=True)
 class EncodedVideo:
@@ -34,6 +36,13 @@ class EncodedVideo:
     name: str
     file: IO[bytes]
     status: os.stat_result | None = None
+    _facts: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+    def once(self, find: Callable[["EncodedVideo"], Fact]) -> Fact:
+        """What takes a pass over the whole file is found once while it is open, however many windows are read."""
+        if find.__qualname__ not in self._facts:
+            self._facts[find.__qualname__] = find(self)
+        return self._facts[find.__qualname__]
 
 
 VideoSource = (
@@ -55,13 +64,16 @@ def open_source(source: VideoSource, frame_rate: float | None = None) -> Iterato
 
 def fingerprint(video: EncodedVideo | Clip) -> str:
     """A digest that changes whenever the video does."""
-    digest = xxhash.xxh3_128()
-    if isinstance(video, Clip):
-        digest.update(repr((video.frames.shape, video.timestamps, video.duration)).encode())
-        for frame in video.frames:
-            digest.update(frame.contiguous().cpu().numpy().data)
-        return digest.hexdigest()
+    if isinstance(video, EncodedVideo):
+        return video.once(_file_digest)
+    digest = xxhash.xxh3_128(repr((video.frames.shape, video.timestamps, video.duration)).encode())
+    for frame in video.frames:
+        digest.update(frame.contiguous().cpu().numpy().data)
+    return digest.hexdigest()
 
+
+def _file_digest(video: EncodedVideo) -> str:
+    digest = xxhash.xxh3_128()
     video.file.seek(0)
     if (status := video.status) and status.st_size > HASHED_BYTES:
         # Hashing gigabytes would outlast a follow-up answer. No write, however disguised, leaves ctime as it was.

@@ -4,10 +4,19 @@ import os
 
 import torch
 
+from .audio import SAMPLE_RATE
 from .ffmpeg import require_torchcodec
 
 
-def write_video(path: str | os.PathLike, frames: torch.Tensor, frame_rate: float) -> None:
-    """Encode uint8 `(T, 3, H, W)` frames, in the format that the file's suffix names."""
-    encoder = require_torchcodec().encoders.VideoEncoder(frames, frame_rate=frame_rate)
-    encoder.to_file(os.fspath(path), pixel_format="yuv420p")
+def write_video(
+    path: str | os.PathLike, frames: torch.Tensor, frame_rate: float, sound: torch.Tensor | None = None
+) -> None:
+    """Encode uint8 `(T, 3, H, W)` frames, and mono samples at 16 kHz, in the format that the file's suffix names."""
+    encoder = require_torchcodec().encoders.Encoder()
+    height, width = frames.shape[-2:]
+    picture = encoder.add_video(height=height, width=width, frame_rate=frame_rate, pixel_format="yuv420p")
+    audio = None if sound is None else encoder.add_audio(sample_rate=SAMPLE_RATE, num_channels=1)
+    with encoder.open_file(os.fspath(path)):
+        picture.add_frames(frames)
+        if audio and sound is not None:
+            audio.add_samples(sound[None])

@@ -5,10 +5,11 @@ from typing import Any
 import evaluate
 
 from .captioning import Captioning
+from .hota import Hota, score_perception_test
 from .llm_judge import LLMJudge
 from .video_qa import VideoQA
 
-METRICS = {"video_qa": VideoQA, "captioning": Captioning, "llm_judge": LLMJudge}
+METRICS = {"video_qa": VideoQA, "captioning": Captioning, "llm_judge": LLMJudge, "hota": Hota}
 
 
 def load_metric(name: str, **kwargs: Any) -> evaluate.Metric:
@@ -18,4 +19,4 @@ def load_metric(name: str, **kwargs: Any) -> evaluate.Metric:
     return METRICS[name](**kwargs)
 
 
-__all__ = ["Captioning", "LLMJudge", "VideoQA", "load_metric"]
+__all__ = ["Captioning", "Hota", "LLMJudge", "VideoQA", "load_metric", "score_perception_test"]

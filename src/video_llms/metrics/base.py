@@ -1,4 +1,4 @@
-"""What our text metrics share."""
+"""What our metrics share."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +7,15 @@ import evaluate
 from datasets import Features, List, Value
 
 
-class TextMetric(evaluate.Metric):
-    """Scores one string for each row against one reference, or several. The docstring describes the inputs."""
-
+class LocalMetric(evaluate.Metric):
     def __init__(self, **kwargs: Any) -> None:
         # On disk, unrelated processes would share one cache file.
         kwargs.setdefault("keep_in_memory", kwargs.get("num_process", 1) == 1)
         super().__init__(**kwargs)
+
+
+class TextMetric(LocalMetric):
+    """Scores one string for each row against one reference, or several. The docstring describes the inputs."""
 
     def _info(self) -> evaluate.MetricInfo:
         features = Features(predictions=Value("string"), references=List(Value("string")))

@@ -1,8 +1,13 @@
 """The architectures. Importing this package registers them with the Auto classes."""
 
-from . import resnet_vllm
+from . import grounded_qa, itercotok, mvgpt, resnet_vllm, tubedetr, valor
+from .architecture import ARCHITECTURES
 
-ARCHITECTURES = {"resnet-vllm": resnet_vllm.ARCHITECTURE}
+resnet_vllm.ARCHITECTURE.register("resnet-vllm")
+itercotok.ARCHITECTURE.register("itercotok")
+mvgpt.ARCHITECTURE.register("mvgpt")
+valor.ARCHITECTURE.register("valor")
+tubedetr.ARCHITECTURE.register("tubedetr")
+grounded_qa.ARCHITECTURE.register("grounded-qa")
 
-for _architecture in ARCHITECTURES.values():
-    _architecture.register()
+__all__ = ["ARCHITECTURES"]

@@ -1,48 +1,106 @@
-"""What every architecture's model shares."""
+"""What every architecture's config and model share."""
 
-from abc import abstractmethod
 from collections.abc import Collection
-from typing import Self
+from typing import Any, Self
 
 import torch
 from torch import nn
-from transformers import PreTrainedModel
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers import initialization as init
+
+FORMAT_VERSION = 1
+
+
+class VideoConfig(PreTrainedConfig):
+    """
+    Args:
+        preset: The preset that the model began as, which `video-llms train` takes its schedule from.
+        format_version: The version of the checkpoint's layout.
+    """
+
+    preset: str | None = None
+    format_version: int = FORMAT_VERSION
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        super().__post_init__(**kwargs)
+        if self.format_version > FORMAT_VERSION:
+            raise ValueError(
+                f"This checkpoint has format version {self.format_version}: upgrade video-llms to load it."
+            )
 
 
 class VideoPreTrainedModel(PreTrainedModel):
     """A video model made of named parts, any of which can be frozen.
 
     In training, `forward` takes one row of text per question, one row of pixels per video, and `video_index`, which
-    gives each question's video.
+    gives each question's video. It returns `loss`, and `losses` by name if that has several parts.
     """
 
     input_modalities = ("video", "text")
     supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    video_input_names: tuple[str, ...] = ()  # what `embed_video` takes besides the frames
 
     @property
-    @abstractmethod
-    def frame_encoder(self) -> nn.Module:
+    def frame_encoder(self) -> nn.Module | None:
         """The part that `encode_frames` runs. While it is frozen, training computes its output only once."""
+        return None
 
-    @abstractmethod
-    def encode_frames(self, pixel_values_videos: torch.Tensor) -> torch.Tensor:
-        """What `forward` accepts as `frame_features`, in place of the pixels."""
+    def encode_frames(self, pixel_values_videos: Any) -> Any:
+        """What `forward` accepts as `frame_features`, in place of the pixels: a tensor, or one for each stream."""
+        raise NotImplementedError
 
-    def set_trainable(self, parts: Collection[str] | None = None) -> None:
-        """Train the named submodules and freeze the rest. With no names, train everything."""
+    def precompute(self, pixel_values_videos: Any, **video_inputs: Any) -> dict[str, Any]:
+        """A batch of the video processor's output, with all of `frame_encoder`'s work done."""
+        return {"frame_features": self.encode_frames(pixel_values_videos), **video_inputs}
+
+    def embed_video(self, frame_features: Any, *args: Any, **video_inputs: Any) -> Any:
+        """The rest of the work that no question changes."""
+        raise NotImplementedError
+
+    def read_video(self, pixel_values_videos: Any = None, frame_features: Any = None, **inputs: Any) -> Any:
+        """`embed_video`, from pixels or from cached features."""
+        if pixel_values_videos is None and frame_features is None:
+            raise ValueError("There is no video. Pass what the processor returns.")
+        features = self.encode_frames(pixel_values_videos) if frame_features is None else frame_features
+        return self.embed_video(features, **{name: inputs.get(name) for name in self.video_input_names})
+
+    @staticmethod
+    def rows_videos(input_ids: torch.Tensor, video_index: torch.Tensor | None) -> torch.Tensor:
+        """`video_index`, which by default gives each row a video of its own."""
+        return torch.arange(len(input_ids), device=input_ids.device) if video_index is None else video_index
+
+    def set_trainable(self, parts: Collection[str] | None = None, frozen: Collection[str] = ()) -> None:
+        """Train the named submodules, or everything if none is named, except those in `frozen`. Freeze the rest."""
         modules = [self] if parts is None else [self.get_submodule(name) for name in parts]
         self.requires_grad_(False)
         for module in modules:
             module.requires_grad_(True)
+        for name in frozen:
+            self.get_submodule(name).requires_grad_(False)
 
     def train(self, mode: bool = True) -> Self:
         """Frozen parts stay in evaluation mode, or their BatchNorm statistics would keep moving."""
         super().train(mode)
-        for part in filter(is_frozen, self.children()):
+        for part in filter(is_frozen, [*self.children(), self.frame_encoder] if mode else []):
             part.eval()
         return self
 
+    def _init_weights(self, module: nn.Module) -> None:
+        """A new linear layer passes on the scale that it gets, times its `gain`. A fixed 0.02 starves narrow ones."""
+        super()._init_weights(module)
+        if isinstance(module, nn.Linear):
+            init.normal_(module.weight, std=getattr(module, "gain", 0.5) * module.in_features**-0.5)
+        elif hasattr(module, "init_own_weights"):
+            module.init_own_weights()
 
-def is_frozen(module: nn.Module) -> bool:
-    parameters = list(module.parameters())
+
+def with_gain(layer: nn.Linear, gain: float) -> nn.Linear:
+    """Set how strongly a layer starts. With 0, a residual branch starts by changing nothing."""
+    layer.gain = gain  # type: ignore[assignment]
+    return layer
+
+
+def is_frozen(module: nn.Module | None) -> bool:
+    parameters = list(module.parameters()) if module is not None else []
     return bool(parameters) and not any(parameter.requires_grad for parameter in parameters)

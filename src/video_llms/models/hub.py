@@ -60,8 +60,10 @@ class HubPrompter:
             {name: value[:, :shared] if value.shape == shape else value for name, value in inputs.items()}
         )
 
-    def encode_question(self, question: str) -> list[int]:
+    def encode_question(self, question: str, transcript: str | None = None) -> list[int]:
         question = check_text(question, "question")
+        if transcript:
+            question = f'This is said in the video: "{check_text(transcript, "transcript")}"\n{question}'
         before = self._anchor + self._before_question
         return encode_in_template(self.tokenizer, before, question, self._after_question)[1:]
 

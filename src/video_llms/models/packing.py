@@ -8,11 +8,13 @@ import inspect
 from dataclasses import dataclass
 
 import torch
+from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from transformers import DynamicCache, PreTrainedModel
 from transformers.cache_utils import DynamicLayer
 
-IGNORED_LABEL = -100
+from .losses import IGNORED_LABEL, token_loss
+
 SHARED, PADDING = -1, -2
 
 
@@ -66,3 +68,26 @@ class Packing:
         """`(videos, packed length, packed length)`: each token sees the prefix and its own question's past."""
         owner = self.pack(self.owner, PADDING)
         return ((owner[:, :, None] == owner[:, None]) | (owner[:, None] == SHARED)).tril()
+
+
+def packed_loss(
+    language_model: PreTrainedModel,
+    embeddings: torch.Tensor,
+    attention_mask: torch.Tensor,
+    is_video: torch.Tensor,
+    video_index: torch.Tensor,
+    labels: torch.Tensor,
+    num_items: torch.Tensor | None,
+) -> torch.Tensor:
+    """A causal language model's loss on rows that share their tokens up to the last `is_video`, read once a video."""
+    packing = Packing.of(attention_mask, is_video, video_index)
+    targets = packing.pack(F.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL), IGNORED_LABEL)
+    columns = (targets != IGNORED_LABEL).any(0).nonzero().squeeze(1)
+    logits = language_model(
+        inputs_embeds=packing.pack(embeddings),
+        attention_mask=additive_mask(packing.visible(), embeddings.dtype),
+        position_ids=packing.pack(attention_mask.cumsum(1) - 1),
+        logits_to_keep=columns,
+        use_cache=False,
+    ).logits
+    return token_loss(logits, targets[:, columns], num_items)

@@ -18,13 +18,21 @@ from transformers import (
 Part: TypeAlias = str | PreTrainedConfig
 
 
+def load_part(auto_class: Any, part: Part, **settings: Any) -> PreTrainedModel:
+    """In fp32, whatever precision it was saved in. `settings` change its config."""
+    if isinstance(part, str):
+        return auto_class.from_pretrained(part, dtype=torch.float32, **settings)
+    part.update(settings)
+    return auto_class.from_config(part, dtype=torch.float32)
+
+
 def load_image_backbone(part: Part, pretrained: bool = True) -> PreTrainedModel:
     """Any Hub or timm image model in fp32, or the image half of one like CLIP."""
     if isinstance(part, str) and pretrained:
-        return AutoModel.from_pretrained(part, dtype=torch.float32).get_encoder("image")
+        return load_part(AutoModel, part).get_encoder("image")
 
     config = AutoConfig.from_pretrained(part) if isinstance(part, str) else part
-    backbone = AutoModel.from_config(getattr(config, "vision_config", config), dtype=torch.float32)
+    backbone = load_part(AutoModel, getattr(config, "vision_config", config))
     for module in backbone.modules():
         # torch's own start for a CNN. It is smaller than ResNet's usual one, and so learns faster behind BatchNorm.
         if isinstance(module, nn.Conv2d):
@@ -32,8 +40,10 @@ def load_image_backbone(part: Part, pretrained: bool = True) -> PreTrainedModel:
     return backbone
 
 
-def pixel_settings(name: str, config: PreTrainedConfig) -> dict[str, Any]:
+def pixel_settings(name: Part, config: PreTrainedConfig) -> dict[str, Any]:
     """The size and normalisation that a pretrained backbone was trained with, as a video processor's arguments."""
+    if not isinstance(name, str):
+        return {"size": dict.fromkeys(("height", "width"), config.image_size)} if hasattr(config, "image_size") else {}
     if timm_settings := getattr(config, "pretrained_cfg", None):
         side, mean, std = timm_settings["input_size"][-1], timm_settings["mean"], timm_settings["std"]
     else:
@@ -50,14 +60,19 @@ def pool_image(backbone: PreTrainedModel, pixel_values: torch.Tensor) -> torch.T
     return hidden.mean(1) if hidden.ndim == 3 else outputs.pooler_output.flatten(1)
 
 
+def feature_map(backbone: PreTrainedModel, pixel_values: torch.Tensor) -> torch.Tensor:
+    """`(images, 3, H, W)` to a convolutional network's last map, `(images, h, w, channels)`."""
+    if hasattr(backbone.config, "patch_size") and hasattr(backbone.config, "num_attention_heads"):
+        raise ValueError(f"{backbone.name_or_path or type(backbone).__name__} is not a convolutional network.")
+    return backbone(pixel_values.to(backbone.dtype, memory_format=torch.channels_last)).last_hidden_state.movedim(1, -1)
+
+
 def load_causal_lm(part: Part) -> PreTrainedModel:
     """Any causal language model in fp32, or the one inside a LLaVA-style checkpoint."""
-    if not isinstance(part, str):
-        return AutoModelForCausalLM.from_config(part, dtype=torch.float32)
-    if not hasattr(AutoConfig.from_pretrained(part), "vision_config"):
-        return AutoModelForCausalLM.from_pretrained(part, dtype=torch.float32)
+    if not (isinstance(part, str) and hasattr(AutoConfig.from_pretrained(part), "vision_config")):
+        return load_part(AutoModelForCausalLM, part)
 
-    whole = AutoModelForImageTextToText.from_pretrained(part, dtype=torch.float32)
+    whole = load_part(AutoModelForImageTextToText, part)
     decoder, head = whole.get_decoder(), whole.get_output_embeddings()
     decoder.config.tie_word_embeddings = head.weight is decoder.get_input_embeddings().weight
     with torch.device("meta"):

@@ -7,13 +7,16 @@ from typing import Any, Protocol, runtime_checkable
 import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import BaseVideoProcessor, BatchFeature
+from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, PILImageResampling
 
-from ..media import VideoSource, is_frame
+from ..media import Clip, VideoSource, is_frame, load_video
+
+CAPTION_PROMPT = "Describe the video."
 
 
 @runtime_checkable
 class Prompter(Protocol):
-    """Builds a causal model's prompt in two parts: one for the video, and one for each question about it.
+    """Builds a model's input in two parts: one for the video, and one for each question about it.
 
     Attributes:
         caption_prompt: The question that asks for a caption.
@@ -24,10 +27,10 @@ class Prompter(Protocol):
     short_answer_prompt: str
 
     def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
-        """The model's inputs for a prompt that stops before the question. `sampling` is as for `load_video`."""
+        """The model's inputs that come before any question. `sampling` is as for `load_video`."""
 
-    def encode_question(self, question: str) -> list[int]:
-        """The rest of the prompt."""
+    def encode_question(self, question: str, transcript: str | None = None) -> list[int]:
+        """The rest of the input. A model that cannot read a transcript leaves it out."""
 
     def encode_choice(self, choice: str) -> list[list[int]]:
         """The ways in which the model may spell this answer. No spelling of one choice starts one of another."""
@@ -38,19 +41,64 @@ class Prompter(Protocol):
 class ReadingVideoProcessor(BaseVideoProcessor):
     """A video processor that reads through `load_video`, and so takes every source that it takes."""
 
+    num_frames = 8
+    size: Any = {"height": 224, "width": 224}
+    resample = PILImageResampling.BILINEAR
+    image_mean: Any = IMAGENET_DEFAULT_MEAN
+    image_std: Any = IMAGENET_DEFAULT_STD
+
     @abstractmethod
-    def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, torch.Tensor]:
+    def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, Any]:
         """One video's inputs, with no batch dimension. `train` turns on random sampling and cropping."""
 
     def preprocess(
         self, videos: VideoSource | Sequence[VideoSource], return_tensors: str | None = "pt", **kwargs: Any
     ) -> BatchFeature:
         """Read one video or a batch. `kwargs` go to `process`."""
-        is_list_of_videos = isinstance(videos, list | tuple) and len(videos) > 0 and not is_frame(videos[0])
-        batch: Any = videos if is_list_of_videos or getattr(videos, "ndim", None) == 5 else [videos]
-        return BatchFeature(stack_videos([self.process(video, **kwargs) for video in batch]), return_tensors)
+        batch = stack_videos([self.process(video, **kwargs) for video in as_videos(videos)])
+        return BatchFeature(batch, None if return_tensors == "pt" else return_tensors)
+
+    def read(self, video: VideoSource, **sampling: Any) -> Clip:
+        """Frames at `size`: `num_frames` of them, unless `sampling` says otherwise."""
+        if all(sampling.get(name) is None for name in ("num_frames", "fps", "timestamps")):
+            sampling["num_frames"] = self.num_frames
+        return load_video(video, transform=lambda frame: self.resize(frame, self.size, self.resample), **sampling)
+
+    def to_pixel_values(self, frames: torch.Tensor) -> torch.Tensor:
+        return self.rescale_and_normalize(frames, True, 1 / 255, True, tuple(self.image_mean), tuple(self.image_std))
 
 
-def stack_videos(videos: Sequence[dict[str, torch.Tensor]]) -> dict[str, torch.Tensor]:
-    """Batch the outputs of `process`, padding the first dimension with zeros."""
-    return {name: pad_sequence([video[name] for video in videos], batch_first=True) for name in videos[0]}
+def as_videos(videos: Any) -> Sequence[VideoSource]:
+    is_list_of_videos = isinstance(videos, list | tuple) and len(videos) > 0 and not is_frame(videos[0])
+    return videos if is_list_of_videos or getattr(videos, "ndim", None) == 5 else [videos]
+
+
+def pair_up(num_videos: int, text: str | Sequence[str] | None) -> list[tuple[int, str | None]]:
+    """Each row's video and text. One video serves all texts, and one text serves all videos."""
+    texts: Sequence[str | None] = [text] if text is None or isinstance(text, str) else text
+    rows = max(num_videos, len(texts))
+    if {num_videos, len(texts)} - {1, rows}:
+        raise ValueError(f"Got {num_videos} videos and {len(texts)} texts. Give as many of each, or one of either.")
+    return [(row % num_videos, texts[row % len(texts)]) for row in range(rows)]
+
+
+def pad_tokens(rows: Sequence[list[int]], padding: int, side: str = "right") -> dict[str, torch.Tensor]:
+    ids = [torch.tensor(row) for row in rows]
+    return {
+        "input_ids": pad_sequence(ids, True, padding, side),
+        "attention_mask": pad_sequence([torch.ones_like(row) for row in ids], True, 0, side),
+    }
+
+
+def stack_videos(videos: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    """Batch the outputs of `process`, padding with zeros. A list holds a tensor for each stream."""
+
+    def stack(values: Sequence[Any]) -> Any:
+        if isinstance(values[0], list):
+            return [stack(stream) for stream in zip(*values, strict=True)]
+        batch = values[0].new_zeros(len(values), *map(max, zip(*(value.shape for value in values), strict=True)))
+        for row, value in enumerate(values):
+            batch[(row, *map(slice, value.shape))] = value
+        return batch
+
+    return {name: stack([video[name] for video in videos]) for name in videos[0]}

@@ -2,15 +2,25 @@
 
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from .captioning import VideoCaptioningPipeline
 from .loading import DEFAULT_MODEL, VideoModelLoader
 from .question_answering import VideoQuestionAnsweringPipeline
+from .tracking import GroundedVideoQuestionAnsweringPipeline
 
-PIPELINE_REGISTRY.register_pipeline(
-    "video-question-answering",
-    pipeline_class=VideoQuestionAnsweringPipeline,
-    pt_model=VideoModelLoader,
-    default={"model": (DEFAULT_MODEL, "main")},
-    type="multimodal",
-)
+TASKS = {
+    "video-question-answering": VideoQuestionAnsweringPipeline,
+    "video-captioning": VideoCaptioningPipeline,
+    "grounded-video-question-answering": GroundedVideoQuestionAnsweringPipeline,
+}
 
-__all__ = ["DEFAULT_MODEL", "VideoQuestionAnsweringPipeline"]
+for _task, _pipeline_class in TASKS.items():
+    PIPELINE_REGISTRY.register_pipeline(
+        _task, _pipeline_class, VideoModelLoader, default={"model": (DEFAULT_MODEL, "main")}, type="multimodal"
+    )
+
+__all__ = [
+    "DEFAULT_MODEL",
+    "GroundedVideoQuestionAnsweringPipeline",
+    "VideoCaptioningPipeline",
+    "VideoQuestionAnsweringPipeline",
+]

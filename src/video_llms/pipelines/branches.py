@@ -26,7 +26,7 @@ Step = tuple[Branch, Sequence[int]]
 
 class Brancher(Protocol):
     def extend(self, steps: Sequence[Step], every_token: bool = False) -> list[tuple[Branch, torch.Tensor]]:
-        """Add tokens to branches, which stay usable. Gives each new branch and the logits after its last new token,
+        """Add tokens to the branches of the last step. Gives each new branch and the logits after its last new token,
         or after each new token: `(1 or tokens, vocabulary)`."""
 
     def fork(self) -> Self:

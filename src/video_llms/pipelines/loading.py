@@ -2,9 +2,11 @@
 
 from typing import Any
 
-from transformers import AutoModelForImageTextToText, PreTrainedModel
+from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, PreTrainedModel
 
+from ..checkpoints import HUB_OPTIONS
 from ..hardware import best_device, best_dtype
+from ..models.base import VideoConfig
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-256M-Video-Instruct"
 
@@ -15,4 +17,9 @@ class VideoModelLoader:
     @classmethod
     def from_pretrained(cls, name: str, dtype: Any = "auto", **kwargs: Any) -> PreTrainedModel:
         dtype = best_dtype(best_device()) if dtype == "auto" else dtype
-        return AutoModelForImageTextToText.from_pretrained(name, dtype=dtype, **kwargs)
+        hub_options = {
+            option: kwargs[option] for option in (*HUB_OPTIONS, "subfolder", "trust_remote_code") if option in kwargs
+        }
+        is_ours = isinstance(AutoConfig.from_pretrained(name, **hub_options), VideoConfig)
+        auto_class = AutoModel if is_ours else AutoModelForImageTextToText
+        return auto_class.from_pretrained(name, dtype=dtype, **kwargs)

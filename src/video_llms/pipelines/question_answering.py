@@ -1,30 +1,26 @@
 """The `video-question-answering` pipeline."""
 
-import os
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import count, islice
-from numbers import Integral
+from collections.abc import Hashable, Sequence
+from itertools import islice
 from typing import Any
 
-import torch
-from transformers import Pipeline
+from transformers import PreTrainedModel, ProcessorMixin
 
-from ..data import Segment, undecoded
-from ..hardware import best_dtype
-from ..media import is_frame
-from ..media.sampling import Sampling
+from ..data import Segment
+from ..models.encoder_decoder import VideoEncoderDecoder
+from ..models.hub import HubPrompter
+from ..models.processing import Prompter
 from ..text import check_text
-from .answerer import DEFAULT_CACHE_BYTES, Answerer
-from .search import Answer
+from .answerer import DEFAULT_CACHE_BYTES, Answerer, Job
+from .base import COUNTS, Request, VideoPipeline, checked_questions
+from .causal_answerer import CausalAnswerer
+from .encoder_decoder_answerer import EncoderDecoderAnswerer
 
-DEFAULTS = {"top_k": 1, "max_new_tokens": 64, "batch_size": 32, "choices": None}
-SAMPLING = ("num_frames", "fps", "start", "end")
-ROW_FIELDS = ("video", "question", "choices", "start", "end")
 MAX_CHOICES, MAX_BEAMS = 10_000, 64
 
 
-class VideoQuestionAnsweringPipeline(Pipeline):
+class VideoQuestionAnsweringPipeline(VideoPipeline):
     """Answers questions about videos, with a Hub video-language model or one of ours.
 
     A video is decoded and encoded once for all its questions. Up to `cache_bytes` of encoded videos are kept for later
@@ -36,24 +32,24 @@ class VideoQuestionAnsweringPipeline(Pipeline):
         dict_keys(['answer', 'score'])
     """
 
-    _load_processor = True
-    _load_tokenizer = _load_image_processor = _load_video_processor = _load_feature_extractor = False
+    defaults = {"top_k": 1, "num_beams": None, "max_new_tokens": 64, "batch_size": 32}
+    defaults |= {"choices": None, "transcript": None}
+    row_fields = ("video", "question", "choices", "transcript", "start", "end")
 
     def __init__(self, *args: Any, cache_bytes: int = DEFAULT_CACHE_BYTES, **kwargs: Any) -> None:
-        kwargs.pop("local_files_only", None)  # `pipeline` has used it, and passes it on all the same
         super().__init__(*args, **kwargs)
-        if kwargs.get("dtype") == "auto" and best_dtype(self.device) == torch.float32 and self.dtype == torch.bfloat16:
-            self.model.float()  # loaded for an accelerator, then sent to a CPU that only emulates bf16
-        self.answerer = Answerer(self.model, self.processor, cache_bytes)
+        self.answerer = _answerer_for(self.model, self.processor, cache_bytes)
 
     def __call__(self, video: Any = None, question: str | Sequence[str] | None = None, **options: Any) -> Any:
         """
         Args:
             video: Anything that `load_video` takes, or a dict with `video` and `question`, or a list, generator or data
-                set of either. A dict may have its own `choices`, `start` and `end`.
+                set of either. A dict may have its own `choices`, `transcript`, `start` and `end`.
             question: One question or a list, for the inputs that have none of their own.
             choices: Rank these answers, with scores that sum to 1, instead of writing one.
             top_k: How many answers to give for each question, best first.
+            num_beams: The width of the search. By default the model's own, and at least `top_k`.
+            transcript: What is said in the video. A model trained on speech looks it up if it is not given.
             start, end, num_frames, fps: As for `load_video`. By default, the model's own sampling of the whole video.
             max_new_tokens: The longest answer.
             batch_size: How many questions run together, and how many rows of a generator or data set are read ahead.
@@ -62,100 +58,43 @@ class VideoQuestionAnsweringPipeline(Pipeline):
             A list of `{"answer", "score"}`, or one such list for each of a list of questions. For a list of inputs, a
             list of these results; for a generator or a data set, an iterator over them.
         """
-        given = self._sanitize_parameters(**options)[0]
-        shared = {**DEFAULTS, "batch_size": self._batch_size or DEFAULTS["batch_size"], **self._preprocess_params}
-        shared |= {"question": question, **given}
-        if not _is_many(video):
-            return self._answer_rows([video], shared, first_row=None)[0]
-        if isinstance(video, list | tuple):
-            return self._answer_rows(video, shared)
-        return self._stream(undecoded(video) if hasattr(video, "cast_column") else video, shared)
+        return self._run(video, options, question=question)
 
-    def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> None:
-        """Save the model and its processor. The stock method drops the processor, and copies this file."""
-        self.model.save_pretrained(save_directory, **kwargs)
-        self.processor.save_pretrained(save_directory)
-
-    def _sanitize_parameters(self, **options: Any) -> tuple[dict, dict, dict]:
-        if unknown := options.keys() - {*DEFAULTS, *SAMPLING}:
-            raise TypeError(f"Unknown argument {min(unknown)!r}. The options are {', '.join([*DEFAULTS, *SAMPLING])}.")
-        options = {name: value for name, value in options.items() if value is not None}
-        for name in ("top_k", "max_new_tokens", "batch_size"):
-            if not (isinstance(value := options.get(name, 1), Integral) and int(value) >= 1):
-                raise ValueError(f"{name} must be a whole number, 1 or more, got {value!r}.")
-        return options, {}, {}
-
-    def preprocess(self, item: Any, **shared: Any) -> dict[str, Any]:
-        """Check one input and tokenize its questions. Its video is not opened yet."""
-        own = item if _is_row(item) else {"video": item}
-        request = shared | {name: own[name] for name in ROW_FIELDS if own.get(name) is not None}
-        for name in ("video", "question"):
-            if request.get(name) is None:
-                raise ValueError(f"The {name} is missing.")
-
-        request["sampling"] = {name: request.get(name) for name in SAMPLING}
-        Sampling(**request["sampling"])
-        request["choices"] = _check_choices(request["choices"])
-        if request["choices"] is None and request["top_k"] > MAX_BEAMS:
-            raise ValueError(f"top_k can be at most {MAX_BEAMS} without choices, got {request['top_k']}.")
-
-        request["is_single"] = not isinstance(request["question"], list | tuple)
-        questions = [request["question"]] if request["is_single"] else request["question"]
-        if not questions:
-            raise ValueError("The list of questions is empty.")
-        request["questions"] = [
-            self.answerer.encode_question(check_text(question, "question"), request["choices"])
-            for question in questions
-        ]
+    def preprocess(self, item: Any, **shared: Any) -> Request:
+        request = super().preprocess(item, **shared)
+        questions = checked_questions(request)
+        choices = request["choices"] = _check_choices(request.get("choices"))
+        for name in ("top_k", "num_beams"):
+            if choices is None and (request[name] or 1) > MAX_BEAMS:
+                raise ValueError(f"{name} can be at most {MAX_BEAMS} without choices, got {request[name]}.")
+        if request["transcript"] is not None:
+            request["transcript"] = check_text(request["transcript"], "transcript", allow_empty=True)
+        request["prompts"] = [self.answerer.prompt(question, choices) for question in questions]
         return request
 
-    def _forward(self, requests: list[dict[str, Any]]) -> Iterator[list[Answer]]:
-        """Answer requests that differ only in their questions."""
-        options = {name: requests[0][name] for name in ("sampling", *DEFAULTS)}
-        questions = [question for request in requests for question in request["questions"]]
-        with self.device_placement():
-            return iter(self.answerer.answer(requests[0]["video"], questions, **options))
+    def _forward(self, requests: Sequence[Request]) -> list[Any]:
+        videos: dict[Hashable, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
+        for index, request in enumerate(requests):
+            videos[Segment.of(request).key][request["choices"], request["transcript"]].append(index)
+        groups = [indices for alike in videos.values() for indices in alike.values()]
 
-    def postprocess(self, answers: Iterator[list[Answer]], request: dict[str, Any]) -> Any:
-        own = list(islice(answers, len(request["questions"])))
-        return own[0] if request["is_single"] else own
-
-    def _answer_rows(self, items: Sequence[Any], shared: dict[str, Any], first_row: int | None = 0) -> list[Any]:
-        requests = []
-        groups: dict[Hashable, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for index, item in enumerate(items):
-            try:
-                request = self.preprocess(item, **shared)
-            except (TypeError, ValueError) as error:
-                raise error if first_row is None else type(error)(f"Input {first_row + index}: {error}") from None
-            requests.append(request)
-            groups[Segment.of(request).key][request["choices"]].append(index)
-
-        results: list[Any] = [None] * len(requests)
-        for indices in (indices for by_choices in groups.values() for indices in by_choices.values()):
-            answers = self._forward([requests[index] for index in indices])
-            for index in indices:
-                results[index] = self.postprocess(answers, requests[index])
-        return results
-
-    def _stream(self, items: Iterable[Any], shared: dict[str, Any]) -> Iterator[Any]:
-        remaining = iter(items)
-        for first_row in count(0, shared["batch_size"]):
-            if not (chunk := list(islice(remaining, shared["batch_size"]))):
-                return
-            yield from self._answer_rows(chunk, shared, first_row)
+        jobs = []
+        for indices in groups:
+            first, prompts = requests[indices[0]], [it for index in indices for it in requests[index]["prompts"]]
+            jobs.append(Job(first["video"], first["sampling"], prompts, first["choices"], first["transcript"]))
+        answers = iter(self.answerer.answer(jobs, **{name: requests[0][name] for name in COUNTS}))
+        found = {it: list(islice(answers, len(requests[it]["prompts"]))) for indices in groups for it in indices}
+        return [found[index] for index in range(len(requests))]
 
 
-def _is_row(item: Any) -> bool:
-    """A `datasets.Video` value is a mapping too, but has neither of these keys."""
-    return isinstance(item, Mapping) and ("video" in item or "question" in item)
-
-
-def _is_many(inputs: Any) -> bool:
-    if isinstance(inputs, list | tuple):
-        return not (inputs and is_frame(inputs[0]))
-    is_stream = isinstance(inputs, Iterator) and not hasattr(inputs, "read")
-    return is_stream or hasattr(inputs, "cast_column") or isinstance(inputs, torch.utils.data.Dataset)
+def _answerer_for(model: PreTrainedModel, processor: ProcessorMixin, cache_bytes: int) -> Answerer:
+    if hasattr(model, "answerer"):
+        model, processor = model.answerer, processor.answerer
+    if not model.can_generate():
+        raise ValueError(f"{model.name_or_path or type(model).__name__} writes no text. It can only track.")
+    prompter = processor if isinstance(processor, Prompter) else HubPrompter(model, processor)
+    kind = EncoderDecoderAnswerer if isinstance(model, VideoEncoderDecoder) else CausalAnswerer
+    return kind(model, prompter, cache_bytes)
 
 
 def _check_choices(choices: Any) -> tuple[str, ...] | None:

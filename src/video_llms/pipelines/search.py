@@ -1,4 +1,4 @@
-"""Find answers among the branches of a video prefix: by beam search, or by scoring given choices."""
+"""Find answers among the branches that follow a question: by beam search, or by scoring given choices."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ from typing import TypedDict, TypeVar
 import torch
 from transformers import GenerationConfig, RepetitionPenaltyLogitsProcessor
 
-from .branches import Branch, Brancher
+from .branches import Branch, Brancher, Step
 
 MAX_TOKENS_PER_PASS = 1024  # bounds the mask, which grows with the square, and the logits
 
@@ -41,8 +41,8 @@ class BeamSearch:
     decode: Callable[[Sequence[int]], str]
     prefix_ids: torch.Tensor
 
-    def run(self, brancher: Brancher, questions: Sequence[Sequence[int]]) -> list[list[Answer]]:
-        live = [[Beam(Branch(), question)] for question in questions]
+    def run(self, brancher: Brancher, questions: Sequence[Step]) -> list[list[Answer]]:
+        live = [[Beam(*question)] for question in questions]
         finished: list[dict[str, float]] = [{} for _ in questions]
         while any(live):
             results = iter(brancher.extend([(beam.branch, beam.pending) for beams in live for beam in beams]))
@@ -79,15 +79,17 @@ class BeamSearch:
 
 
 def score_choices(
-    brancher: Brancher, questions: Sequence[Sequence[int]], choices: dict[str, list[list[int]]]
+    brancher: Brancher, questions: Sequence[Step], choices: dict[str, list[list[int]]]
 ) -> list[list[Answer]]:
     """For each question, each choice's probability as the whole answer in any of its spellings, scaled to sum to 1."""
     # The question's last token is read along with each spelling, as it predicts the first token of the spelling.
-    stems = brancher.extend([(Branch(), question[:-1]) for question in questions])
+    stems = [branch for branch, _ in questions]
+    if all(len(tokens) > 1 for _, tokens in questions):
+        stems = [stem for stem, _ in brancher.extend([(branch, tokens[:-1]) for branch, tokens in questions])]
     spellings = [spelling for variants in choices.values() for spelling in variants]
     steps = [
         (stem, [question[-1], *spelling])
-        for (stem, _), question in zip(stems, questions, strict=True)
+        for stem, (_, question) in zip(stems, questions, strict=True)
         for spelling in spellings
     ]
 

@@ -1,10 +1,22 @@
 """One stage runner, and a thin subclass for each architecture."""
 
-from ..models.resnet_vllm import ResNetVLLMConfig
+from .grounded_qa import GroundedQATrainer
+from .itercotok import IterCoTokTrainer
+from .mvgpt import MVGPTTrainer
 from .resnet_vllm import ResNetVLLMTrainer
 from .stages import Stage
-from .trainer import VideoTrainer
+from .trainer import TRAINERS, VideoTrainer
+from .tubedetr import TubeDETRTrainer
+from .valor import ValorTrainer
 
-TRAINERS: dict[str, type[VideoTrainer]] = {ResNetVLLMConfig.model_type: ResNetVLLMTrainer}
-
-__all__ = ["TRAINERS", "ResNetVLLMTrainer", "Stage", "VideoTrainer"]
+__all__ = [
+    "TRAINERS",
+    "GroundedQATrainer",
+    "IterCoTokTrainer",
+    "MVGPTTrainer",
+    "ResNetVLLMTrainer",
+    "Stage",
+    "TubeDETRTrainer",
+    "ValorTrainer",
+    "VideoTrainer",
+]

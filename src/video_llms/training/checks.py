@@ -4,19 +4,24 @@ import os
 import warnings
 from collections.abc import Mapping
 
-from transformers import ProcessorMixin
+from ..data import Segment, Table, iterate_rows
+from ..data.examples import ExampleMaker
+from .examples import VideoCollator
 
-from ..data import Segment, Table, iterate_rows, training_pairs
 
-
-def check_examples(table: Table, processor: ProcessorMixin) -> None:
+def check_examples(table: Table, make_examples: ExampleMaker, collator: VideoCollator) -> None:
+    count = 0
     for number, row in enumerate(iterate_rows(table), 1):
         if row.get("video") is None:
             raise ValueError(f"Training example {number} has no video.")
         try:
-            processor.encode_examples(training_pairs(row))
+            if examples := make_examples(row):
+                collator.encode_examples(examples)
         except (TypeError, ValueError) as error:
             raise ValueError(f"Training example {number}, on {Segment.of(row).name}: {error}") from None
+        count += len(examples)
+    if not count:
+        raise ValueError("No row has the speech that pretraining learns from. Make the rows with load_utterances.")
 
 
 def warn_of_shared_videos(train: Table, validation: "Table | Mapping[str, Table] | None") -> None:

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors.torch import load_file
 from tqdm.auto import tqdm
 from transformers import ProcessorMixin
 
-from ..data import Segment, Table, group_by_segment, select_rows, training_pairs, undecoded
+from ..data import Segment, Table, group_by_segment, iterate_rows, select_rows, undecoded
+from ..data.examples import ExampleMaker, labelled_examples
 from ..models.processing import stack_videos
 from .feature_cache import FeatureCache
 
@@ -17,18 +17,32 @@ MAX_ROWS_PER_STEP = 64  # a video with more comes up more than once in an epoch,
 
 
 class VideoExamples(torch.utils.data.Dataset):
-    """One item for each video: its pixels or cached features, and its (question, answer) pairs."""
+    """One item for each video that gives any examples: its pixels or cached features, and those examples."""
 
-    def __init__(self, table: Table, processor: ProcessorMixin, train: bool) -> None:
+    def __init__(
+        self, table: Table, processor: ProcessorMixin, train: bool, make_examples: ExampleMaker = labelled_examples
+    ) -> None:
         self.table = undecoded(table)
         self.processor = processor
         self.train = train
+        self.make_examples = make_examples
         self.feature_files: list[Path] = []
-        self.groups = group_by_segment(self.table, MAX_ROWS_PER_STEP)
+        self.transcripts: dict[int, str | None] = {}
+        useful = [bool(make_examples(row)) for row in iterate_rows(self.table)]
+        groups = group_by_segment(self.table, MAX_ROWS_PER_STEP)
+        self.groups = [rows for rows in groups if any(useful[row] for row in rows)]
 
     def use_features(self, cache: FeatureCache, show_progress: bool) -> None:
         groups = tqdm(self.groups, "Encoding videos", unit="video", disable=not show_progress)
         self.feature_files = [cache.ensure(Segment.of(self.table[rows[0]])) for rows in groups]
+
+    def find_transcripts(self, show_progress: bool) -> None:
+        """For the rows that bring none, as the pipeline will when the model is used."""
+        for index, indices in enumerate(tqdm(self.groups, "Finding speech", unit="video", disable=not show_progress)):
+            rows = select_rows(self.table, indices)
+            if any(row.get("transcript") is None for row in rows):
+                segment = Segment.of(rows[0])
+                self.transcripts[index] = self.processor.find_transcript(segment.video, **segment.window)
 
     def __len__(self) -> int:
         return len(self.groups)
@@ -36,11 +50,13 @@ class VideoExamples(torch.utils.data.Dataset):
     def __getitem__(self, index: int) -> dict[str, Any]:
         rows = select_rows(self.table, self.groups[index])
         if self.feature_files:
-            video = load_file(self.feature_files[index])
+            video = torch.load(self.feature_files[index], weights_only=True)
         else:
             segment = Segment.of(rows[0])
             video = self.processor.video_processor.process(segment.video, self.train, **segment.window)
-        return {"video": video, "pairs": [pair for row in rows for pair in training_pairs(row)]}
+        found = {"transcript": self.transcripts.get(index)}
+        rows = [row if row.get("transcript") is not None else row | found for row in rows]
+        return {"video": video, "examples": [example for row in rows for example in self.make_examples(row)]}
 
 
 class VideoCollator:
@@ -49,9 +65,12 @@ class VideoCollator:
     def __init__(self, processor: ProcessorMixin) -> None:
         self.processor = processor
 
-    def __call__(self, items: Sequence[dict[str, Any]]) -> dict[str, torch.Tensor]:
+    def encode_examples(self, examples: Sequence[Any]) -> dict[str, torch.Tensor]:
+        return self.processor.encode_examples(examples)
+
+    def __call__(self, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
         return {
             **stack_videos([item["video"] for item in items]),
-            **self.processor.encode_examples([pair for item in items for pair in item["pairs"]]),
-            "video_index": torch.repeat_interleave(torch.tensor([len(item["pairs"]) for item in items])),
+            **self.encode_examples([example for item in items for example in item["examples"]]),
+            "video_index": torch.repeat_interleave(torch.tensor([len(item["examples"]) for item in items])),
         }

@@ -1,13 +1,13 @@
 """A frozen encoder's output, computed once for each video and kept on disk."""
 
-import os
 from pathlib import Path
 
 import torch
 import xxhash
-from safetensors.torch import save_file
+from accelerate.utils import recursively_apply
 
 from ..data import Segment
+from ..files import written_whole
 from ..media import fingerprint, open_source
 from ..models.base import VideoPreTrainedModel
 from ..models.processing import ReadingVideoProcessor
@@ -32,7 +32,7 @@ class FeatureCache:
     def ensure(self, segment: Segment) -> Path:
         """The file of the segment's features, computed now unless it exists."""
         with open_source(segment.video) as video:
-            path = self.folder / f"{fingerprint(video)}-{segment.start}-{segment.end}.safetensors"
+            path = self.folder / f"{fingerprint(video)}-{segment.start}-{segment.end}.pt"
             if path.exists():
                 return path
             inputs = self.video_processor.process(video, **segment.window)
@@ -40,8 +40,10 @@ class FeatureCache:
         device = self.model.device
         with torch.no_grad(), torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
             self.model.frame_encoder.eval()
-            inputs["frame_features"] = self.model.encode_frames(inputs.pop("pixel_values_videos")[None].to(device))[0]
-        # Renamed into place, so that a killed run never leaves half a file.
-        partial = path.with_suffix(f".{os.getpid()}.partial")
-        save_file(inputs, partial)
-        return partial.replace(path)
+            inputs = self.model.precompute(**recursively_apply(lambda it: it[None].to(device), inputs))
+        inputs = recursively_apply(
+            lambda it: it[0].to("cpu", self.dtype if it.is_floating_point() else it.dtype, copy=True), inputs
+        )
+        with written_whole(path) as partial:
+            torch.save(inputs, partial)
+        return path

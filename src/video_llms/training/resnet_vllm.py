@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from .stages import Stage
+from .stages import ONE_AT_A_TIME, Stage, batches_of
 from .trainer import VideoTrainer
 
 ADAPTER = ("temporal_encoder", "projector")
@@ -14,11 +14,8 @@ WARM_UP = Stage(
 )
 JOINT = Stage("joint", None, {"learning_rate": 1.5e-4, "weight_decay": 0.05, "warmup_steps": 0.05})
 
-# One video at a time needs no padding, which a CPU pays for in full.
-ONE_AT_A_TIME = {"per_device_train_batch_size": 1, "per_device_eval_batch_size": 1, "gradient_accumulation_steps": 4}
 
-
-class ResNetVLLMTrainer(VideoTrainer):
+class ResNetVLLMTrainer(VideoTrainer, model_type="resnet_vllm"):
     """A `VideoTrainer` with the schedules `tiny`, `small` and `paper`. `small` keeps its pretrained ResNet frozen."""
 
     schedules = {
@@ -26,11 +23,9 @@ class ResNetVLLMTrainer(VideoTrainer):
             WARM_UP.with_arguments(num_train_epochs=1),
             JOINT.with_arguments(num_train_epochs=6),
         ],
-        # A pretrained language model learns to answer blind sooner than it learns to read new tokens. Aligning them
-        # with its own word embeddings first is cheap, and gives it something that it can already read.
         "small": [
             replace(WARM_UP, trainable=ADAPTER, objective="alignment").with_arguments(
-                num_train_epochs=16, per_device_train_batch_size=32, per_device_eval_batch_size=32
+                num_train_epochs=16, **batches_of(32)
             ),
             replace(JOINT, trainable=(*ADAPTER, "language_model")).with_arguments(num_train_epochs=2, **ONE_AT_A_TIME),
         ],

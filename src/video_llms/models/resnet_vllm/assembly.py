@@ -1,14 +1,14 @@
 """A new ResNetVLLM, from named parts or a preset."""
 
-import copy
 from collections.abc import Iterable
 from itertools import chain
 from typing import Any
 
 import torch
-from transformers import AutoTokenizer, GenerationConfig, LlamaConfig, PreTrainedModel, ResNetConfig
+from transformers import AutoTokenizer, LlamaConfig, ResNetConfig
 
 from ...text import train_tokenizer
+from ..assembly import attention_of, keep_weights, preset_arguments, set_up_generation
 from ..parts import Part, load_causal_lm, load_image_backbone, pixel_settings, pool_image
 from .configuration_resnet_vllm import ResNetVLLMConfig
 from .modeling_resnet_vllm import ResNetVLLMForConditionalGeneration
@@ -50,9 +50,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 
 def build_resnet_vllm(preset: str, **overrides: Any) -> tuple[ResNetVLLMForConditionalGeneration, ResNetVLLMProcessor]:
     """An untrained `tiny`, `small` or `paper` model and its processor. `overrides` go to `assemble_resnet_vllm`."""
-    if preset not in PRESETS:
-        raise ValueError(f"Unknown preset {preset!r}. Choose from {', '.join(PRESETS)}.")
-    return assemble_resnet_vllm(**copy.deepcopy(PRESETS[preset]) | overrides, preset=preset)
+    return assemble_resnet_vllm(**preset_arguments(PRESETS, preset, overrides))
 
 
 def assemble_resnet_vllm(
@@ -75,7 +73,7 @@ def assemble_resnet_vllm(
         config: Further fields of `ResNetVLLMConfig`.
     """
     backbone = load_image_backbone(vision_model, pretrained_vision).eval()
-    settings = pixel_settings(vision_model, backbone.config) if isinstance(vision_model, str) else {}
+    settings = pixel_settings(vision_model, backbone.config)
     video_processor = ResNetVLLMVideoProcessor(**settings | (video_settings or {}))
 
     decoder = load_causal_lm(language_model)
@@ -104,25 +102,10 @@ def assemble_resnet_vllm(
         frame_feature_size=feature_size,
         num_frames=video_processor.num_frames,
         video_token_id=tokenizer.convert_tokens_to_ids(VIDEO_TOKEN),
-        # A new config otherwise clears these, and the parts would then attend with no causal mask.
-        attn_implementation={
-            "vision_config": backbone.config._attn_implementation,
-            "text_config": decoder.config._attn_implementation,
-        },
+        attn_implementation=attention_of(vision_config=backbone, text_config=decoder),
         **config,
     )
-    model = ResNetVLLMForConditionalGeneration(model_config, _keep_weights(backbone), _keep_weights(decoder))
-    model.generation_config = GenerationConfig(
-        bos_token_id=tokenizer.bos_token_id,
-        eos_token_id=tokenizer.eos_token_id,
-        pad_token_id=tokenizer.pad_token_id,
-        max_new_tokens=64,
-    )
+    model = ResNetVLLMForConditionalGeneration(model_config, keep_weights(backbone), keep_weights(decoder))
+    set_up_generation(model, tokenizer)
     max_length = getattr(decoder.config, "max_position_embeddings", 2048)
     return model.eval(), ResNetVLLMProcessor(video_processor, tokenizer, max_length=max_length)
-
-
-def _keep_weights(part: PreTrainedModel) -> PreTrainedModel:
-    for module in part.modules():
-        module._is_hf_initialized = True
-    return part

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import AutoConfig
 from transformers.configuration_utils import SubConfigSpec
 
-FORMAT_VERSION = 1
+from ..base import VideoConfig
 
 
-class ResNetVLLMConfig(PreTrainedConfig):
+class ResNetVLLMConfig(VideoConfig):
     """Configures a [`ResNetVLLMForConditionalGeneration`]. `assemble_resnet_vllm` fills one in from named parts.
 
     Args:
@@ -21,8 +21,6 @@ class ResNetVLLMConfig(PreTrainedConfig):
         temporal_num_heads: Its attention heads.
         temporal_dropout: Dropout on the frame features and inside that transformer.
         video_token_id: The placeholder that the video's tokens replace in the prompt.
-        preset: The preset that the model began as, which `video-llms train` takes its schedule from.
-        format_version: The version of the checkpoint's layout.
     """
 
     model_type = "resnet_vllm"
@@ -40,15 +38,9 @@ class ResNetVLLMConfig(PreTrainedConfig):
     temporal_num_heads: int = 8
     temporal_dropout: float = 0.1
     video_token_id: int = 0
-    preset: str | None = None
-    format_version: int = FORMAT_VERSION
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
-        if self.format_version > FORMAT_VERSION:
-            raise ValueError(
-                f"This checkpoint has format version {self.format_version}: upgrade video-llms to load it."
-            )
         if self.frame_feature_size is None:
             widths = getattr(self.vision_config, "hidden_sizes", None)
             self.frame_feature_size = widths[-1] if widths else self.vision_config.hidden_size

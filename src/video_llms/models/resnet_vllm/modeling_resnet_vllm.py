@@ -4,46 +4,17 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.nn import functional as F
 from transformers import AutoModel, AutoModelForCausalLM, Cache, GenerationMixin, PreTrainedModel
-from transformers import initialization as init
 from transformers.modeling_outputs import CausalLMOutputWithPast
 
-from ..base import VideoPreTrainedModel
-from ..packing import IGNORED_LABEL, Packing, additive_mask, can_pack
+from ..base import VideoPreTrainedModel, with_gain
+from ..losses import alignment_loss
+from ..packing import can_pack, packed_loss
 from ..parts import pool_image
+from ..temporal import TemporalEncoder
 from .configuration_resnet_vllm import ResNetVLLMConfig
 
 INFERENCE_FRAMES = 64  # encoded at a time, so that 25 clips of 100 frames need no more memory than one
-
-
-class ResNetVLLMTemporalEncoder(nn.Module):
-    """`(clips, T, frame_feature_size)` to `(clips, 1 + T, temporal_hidden_size)`: [CLS], then one token a frame."""
-
-    def __init__(self, config: ResNetVLLMConfig) -> None:
-        super().__init__()
-        width, dropout = config.temporal_hidden_size, config.temporal_dropout
-        self.feature_norm = nn.LayerNorm(config.frame_feature_size or width)
-        self.feature_dropout = nn.Dropout(dropout)
-        self.feature_projection = nn.Linear(self.feature_norm.normalized_shape[0], width)
-        self.cls_token = nn.Parameter(torch.empty(1, 1, width))
-        self.position_embeddings = nn.Parameter(torch.empty(1, config.num_frames, width))
-        self.layers = nn.ModuleList(
-            nn.TransformerEncoderLayer(
-                width, config.temporal_num_heads, 4 * width, dropout, "gelu", batch_first=True, norm_first=True
-            )
-            for _ in range(config.temporal_num_layers)
-        )
-        self.final_norm = nn.LayerNorm(width)
-
-    def forward(self, frame_features: torch.Tensor) -> torch.Tensor:
-        clips, frames, _ = frame_features.shape
-        hidden = self.feature_projection(self.feature_dropout(self.feature_norm(frame_features)))
-        hidden = hidden + F.interpolate(self.position_embeddings.mT, frames, mode="linear").mT
-        hidden = torch.cat([self.cls_token.expand(clips, -1, -1), hidden], dim=1)
-        for layer in self.layers:
-            hidden = layer(hidden)
-        return self.final_norm(hidden)
 
 
 class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
@@ -57,7 +28,6 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
     """
 
     config_class = ResNetVLLMConfig
-    _supports_sdpa = True
     _supports_flash_attn = True
 
     def __init__(
@@ -68,21 +38,18 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
     ) -> None:
         super().__init__(config)
         self.vision_tower = vision_tower or AutoModel.from_config(config.vision_config)
-        self.temporal_encoder = ResNetVLLMTemporalEncoder(config)
-        self.projector = nn.Linear(config.temporal_hidden_size, config.text_config.hidden_size)
+        self.temporal_encoder = TemporalEncoder(
+            config.frame_feature_size or config.temporal_hidden_size,
+            config.temporal_hidden_size,
+            config.num_frames,
+            config.temporal_num_layers,
+            config.temporal_num_heads,
+            config.temporal_dropout,
+        )
+        # It starts at about the scale of word embeddings.
+        self.projector = with_gain(nn.Linear(config.temporal_hidden_size, config.text_config.hidden_size), 0.1)
         self.language_model = language_model or AutoModelForCausalLM.from_config(config.text_config)
         self.post_init()
-
-    def _init_weights(self, module: nn.Module) -> None:
-        super()._init_weights(module)
-        if isinstance(module, ResNetVLLMTemporalEncoder):
-            init.normal_(module.cls_token, std=0.02)
-            # As large as the frames' content, or the order of frames is lost in it and takes long to learn.
-            init.normal_(module.position_embeddings, std=0.5)
-        elif isinstance(module, nn.Linear):
-            # Each layer starts by passing on about the scale it gets; the projector, by matching word embeddings.
-            gain = 0.1 if module is self.projector else 0.5
-            init.normal_(module.weight, std=gain * module.in_features**-0.5)
 
     @property
     def frame_encoder(self) -> nn.Module:
@@ -107,7 +74,7 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
             clips = frame_features[:, None]
         else:
             clips = torch.stack([features[index] for features, index in zip(frame_features, clip_frames, strict=True)])
-        tokens = self.projector(self.temporal_encoder(clips.flatten(0, 1).to(self.projector.weight.dtype)))
+        tokens = self.projector(self.temporal_encoder(clips.flatten(0, 1)))
         return tokens.unflatten(0, clips.shape[:2]).mean(1)
 
     def forward(
@@ -141,13 +108,13 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
         is_video = input_ids == self.config.video_token_id
         if pixel_values_videos is not None:
             frame_features = self.encode_frames(pixel_values_videos)
-        if objective == "alignment":
-            if frame_features is None or video_index is None or labels is None:
-                raise ValueError("The alignment objective needs videos, video_index and labels.")
-            tokens = self.embed_video(frame_features, clip_frames)
-            return self._alignment_loss(tokens, video_index, labels, kwargs.get("num_items_in_batch"))
+        num_items = kwargs.get("num_items_in_batch")
+        if objective == "alignment" and frame_features is not None:
+            videos = self.embed_video(frame_features, clip_frames).mean(1)
+            loss = alignment_loss(videos, self.get_input_embeddings(), video_index, labels, num_items)
+            return CausalLMOutputWithPast(loss=loss)
         if objective != "language":
-            raise ValueError(f"objective must be 'language' or 'alignment', got {objective!r}.")
+            raise ValueError(f"objective must be 'language', or 'alignment' with a video, got {objective!r}.")
         if frame_features is not None and (cache is None or cache.get_seq_length() == 0):
             tokens = self.embed_video(frame_features, clip_frames)
             embeddings = _fill_placeholders(
@@ -156,8 +123,8 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
 
         if labels is not None and video_index is not None and can_pack(self.language_model):
             mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-            packing = Packing.of(mask, is_video, video_index)
-            return self._packed_loss(packing, embeddings, mask.cumsum(1) - 1, labels, kwargs.get("num_items_in_batch"))
+            loss = packed_loss(self.language_model, embeddings, mask, is_video, video_index, labels, num_items)
+            return CausalLMOutputWithPast(loss=loss)
         return self.language_model(
             inputs_embeds=embeddings,
             attention_mask=attention_mask,
@@ -167,37 +134,6 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
             logits_to_keep=logits_to_keep,
             **kwargs,
         )
-
-    def _alignment_loss(
-        self, tokens: torch.Tensor, video_index: torch.Tensor, labels: torch.Tensor, num_items: torch.Tensor | None
-    ) -> CausalLMOutputWithPast:
-        """Common words are common in the batch too, so the tokens learn only what sets their video apart."""
-        rows, columns = (labels != IGNORED_LABEL).nonzero(as_tuple=True)
-        words, word_index, counts = labels[rows, columns].unique(return_inverse=True, return_counts=True)
-        logits = (tokens.mean(1) @ self.get_input_embeddings()(words).T).float() + counts.log()
-        total = -logits.log_softmax(1)[video_index[rows], word_index].sum()
-        return CausalLMOutputWithPast(loss=total / (len(rows) if num_items is None else num_items))
-
-    def _packed_loss(
-        self,
-        packing: Packing,
-        embeddings: torch.Tensor,
-        positions: torch.Tensor,
-        labels: torch.Tensor,
-        num_items_in_batch: torch.Tensor | None,
-    ) -> CausalLMOutputWithPast:
-        targets = packing.pack(F.pad(labels[:, 1:], (0, 1), value=IGNORED_LABEL), IGNORED_LABEL)
-        columns = (targets != IGNORED_LABEL).any(0).nonzero().squeeze(1)
-        logits = self.language_model(
-            inputs_embeds=packing.pack(embeddings),
-            attention_mask=additive_mask(packing.visible(), embeddings.dtype),
-            position_ids=packing.pack(positions),
-            logits_to_keep=columns,
-            use_cache=False,
-        ).logits
-        total = F.cross_entropy(logits.flatten(0, 1).float(), targets[:, columns].flatten(), reduction="sum")
-        count = (targets != IGNORED_LABEL).sum() if num_items_in_batch is None else num_items_in_batch
-        return CausalLMOutputWithPast(loss=total / count)
 
 
 def _fill_placeholders(embeddings: torch.Tensor, is_video: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:

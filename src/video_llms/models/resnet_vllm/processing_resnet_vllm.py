@@ -7,14 +7,15 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
 
+from ...data import Example
 from ...media import VideoSource
 from ...text import check_text, encode_in_template
-from ..packing import IGNORED_LABEL
+from ..losses import IGNORED_LABEL
+from ..processing import CAPTION_PROMPT, pad_tokens, pair_up
 from .video_processing_resnet_vllm import ResNetVLLMVideoProcessor
 
 VIDEO_TOKEN = "<video>"
 SYSTEM_PROMPT = "Video:"
-CAPTION_PROMPT = "Describe the video."
 ANSWER_CUE = "\nAnswer:"
 
 
@@ -60,32 +61,26 @@ class ResNetVLLMProcessor(ProcessorMixin):
             sampling: `num_frames`, `start` and `end`, as for `load_video`.
         """
         inputs = self.video_processor(videos, **sampling)
-        texts: Sequence[str | None] = [text] if text is None or isinstance(text, str) else text
-        num_videos = len(inputs["pixel_values_videos"])
-        rows = max(num_videos, len(texts))
-        if {num_videos, len(texts)} - {1, rows}:
-            raise ValueError(f"Got {num_videos} videos and {len(texts)} texts. Give as many of each, or one of either.")
+        rows, prefix = pair_up(len(inputs["pixel_values_videos"]), text), self._prefix(_clip_length(inputs))
+        prompts = [self._within_limit(prefix + self.encode_question(question)) for _, question in rows]
+        data = {name: value.expand(len(rows), *value.shape[1:]) for name, value in inputs.items()}
+        return BatchFeature({**pad_tokens(prompts, self.tokenizer.eos_token_id, "left"), **data}, return_tensors)
 
-        prefix = self._prefix(_clip_length(inputs))
-        prompts = self._pad([self._within_limit(prefix + self.encode_question(text)) for text in texts], "left")
-        data = {name: value.expand(rows, *value.shape[1:]) for name, value in {**prompts, **inputs}.items()}
-        return BatchFeature(data, return_tensors)
-
-    def encode_examples(self, examples: Sequence[tuple[str | None, str]]) -> dict[str, torch.Tensor]:
-        """Training rows for (question, answer) pairs, or (None, caption). Only the answers are labelled."""
+    def encode_examples(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
+        """Training rows, in which only the answers are labelled."""
         prefix = self._prefix(self.video_processor.num_frames)
         rows, labels = [], []
-        for question, answer in examples:
+        for question, answer, *_ in examples:
             prompt, target = prefix + self.encode_question(question), self._encode_answer(answer)
             rows.append(self._within_limit(prompt + target))
             labels.append(torch.tensor([IGNORED_LABEL] * len(prompt) + target))
-        return {**self._pad(rows, "right"), "labels": pad_sequence(labels, True, IGNORED_LABEL)}
+        return {**pad_tokens(rows, self.tokenizer.eos_token_id), "labels": pad_sequence(labels, True, IGNORED_LABEL)}
 
     def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
         inputs = self.video_processor([video], **sampling)
         return BatchFeature({"input_ids": torch.tensor([self._prefix(_clip_length(inputs))]), **inputs})
 
-    def encode_question(self, question: str | None) -> list[int]:
+    def encode_question(self, question: str | None, transcript: str | None = None) -> list[int]:
         question = self.caption_prompt if question is None else check_text(question, "question")
         return encode_in_template(self.tokenizer, "", question, ANSWER_CUE)
 
@@ -110,13 +105,6 @@ class ResNetVLLMProcessor(ProcessorMixin):
                 "Shorten the text or lower num_frames."
             )
         return token_ids
-
-    def _pad(self, rows: list[list[int]], side: str) -> dict[str, torch.Tensor]:
-        ids = [torch.tensor(row) for row in rows]
-        return {
-            "input_ids": pad_sequence(ids, True, self.tokenizer.eos_token_id, side),
-            "attention_mask": pad_sequence([torch.ones_like(row) for row in ids], True, 0, side),
-        }
 
 
 def _clip_length(inputs: BatchFeature) -> int:

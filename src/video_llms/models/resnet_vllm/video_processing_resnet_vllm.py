@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torchvision.transforms.v2 import functional as transforms
-from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, PILImageResampling
 from transformers.processing_utils import VideosKwargs
 
 from ...media import Timeline, VideoSource, load_video
@@ -33,14 +32,9 @@ class ResNetVLLMVideoProcessor(ReadingVideoProcessor):
     valid_kwargs = ResNetVLLMVideosKwargs
     model_input_names = ["pixel_values_videos", "clip_frames"]
 
-    num_frames = 8
     frame_stride: int | None = None
     num_clips = 1
-    size: Any = {"height": 224, "width": 224}
     crop_size: Any = None
-    resample = PILImageResampling.BILINEAR
-    image_mean = IMAGENET_DEFAULT_MEAN
-    image_std = IMAGENET_DEFAULT_STD
 
     def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, torch.Tensor]:
         inputs = {}
@@ -57,8 +51,7 @@ class ResNetVLLMVideoProcessor(ReadingVideoProcessor):
             sampling |= {"timestamps": partial(strided_clips, count)} if self.frame_stride else {"num_frames": count}
 
         frames = load_video(video, transform=self._frame_transform(train), **sampling).frames
-        pixels = self.rescale_and_normalize(frames, True, 1 / 255, True, self.image_mean, self.image_std)
-        return {"pixel_values_videos": pixels, **inputs}
+        return {"pixel_values_videos": self.to_pixel_values(frames), **inputs}
 
     def _clip_indices(self, available: int, count: int, train: bool) -> torch.Tensor:
         offsets = torch.arange(count) * (self.frame_stride or 1)

@@ -1,0 +1,58 @@
+"""Scenes in which the thing to track must first be worked out."""
+
+import random
+from dataclasses import dataclass
+from typing import Any, Self
+
+from PIL import Image
+
+from .base import COLOURS, NUM_FRAMES, OUTLINES, Scene, draw_shape
+
+RADIUS = 0.13
+PLACES = ("first", "last")
+
+
+@dataclass(frozen=True)
+class Runner:
+    outline: str
+    colour: str
+    y: float
+    start: float
+    finish: float
+
+
+@dataclass(frozen=True)
+class RaceScene(Scene):
+    """Three shapes wait in their lanes. Two cross from left to right, one after the other."""
+
+    runners: tuple[Runner, ...]
+    side = 64
+
+    @classmethod
+    def random(cls, rng: random.Random) -> Self:
+        lanes = [lane + rng.uniform(-0.025, 0.025) for lane in rng.sample([0.18, 0.5, 0.82], 3)]
+        return cls(
+            tuple(
+                Runner(rng.choice(OUTLINES), colour, y, rng.uniform(0.14, 0.3), rng.uniform(0.65, 0.86))
+                for colour, y in zip(rng.sample(list(COLOURS), 3), lanes, strict=True)
+            )
+        )
+
+    def draw(self, image: Image.Image, frame: int) -> None:
+        for place, runner in enumerate(self.runners):
+            draw_shape(image, runner.outline, runner.colour, self._x(place, frame), runner.y, RADIUS)
+
+    def rows(self) -> list[dict[str, Any]]:
+        rows = []
+        for place, runner in enumerate(self.runners[: len(PLACES)]):
+            xs = [self._x(place, frame) for frame in range(NUM_FRAMES)]
+            corners = [(x - RADIUS, runner.y - RADIUS, x + RADIUS, runner.y + RADIUS) for x in xs]
+            boxes = [[round(share * self.side, 1) for share in box] for box in corners]
+            tracks = [{"frame_ids": list(range(NUM_FRAMES)), "boxes": boxes}]
+            question = f"Track the shape that moves {PLACES[place]}."
+            rows.append({"question": question, "answer": f"{runner.colour} shape", "tracks": tracks})
+        return rows
+
+    def _x(self, place: int, frame: int) -> float:
+        runner, progress = self.runners[place], len(PLACES) * frame / (NUM_FRAMES - 1) - place
+        return runner.start + (runner.finish - runner.start) * min(max(progress, 0), 1)

@@ -1,0 +1,76 @@
+"""Narrated videos, cut into the utterances that pretraining learns from."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+from datasets import Dataset
+from tqdm.auto import tqdm
+
+from ..media import Cue, load_transcript, open_source, video_duration
+from ..media.whisper import DEFAULT_SPEECH_MODEL
+from .columns import TableError
+from .rows import Segment, iterate_rows
+from .tables import build_table, load_table
+
+MIN_SECONDS = 5.0
+
+
+def load_utterances(
+    source: str | os.PathLike | Dataset,
+    split: str | None = None,
+    *,
+    min_seconds: float = MIN_SECONDS,
+    speech_model: str | None = DEFAULT_SPEECH_MODEL,
+) -> Dataset:
+    """One row for each utterance in a folder or table of videos. No labels are needed.
+
+    Speech comes from the table's `transcript` column, or else from `load_transcript`.
+
+    Args:
+        source: Anything that `load_table` takes.
+        min_seconds: Cues are joined until they last this long.
+
+    Returns:
+        The columns `video`, `start`, `end`, `transcript`, and `next_transcript` for the utterance that follows.
+    """
+    videos: dict[str, dict[Segment, str | None]] = defaultdict(dict)
+    for row in iterate_rows(load_table(source, split, needs_target=False)):
+        videos[row["video"]][Segment.of(row)] = row.get("transcript")
+
+    rows = []
+    for video, segments in tqdm(videos.items(), "Finding speech", unit="video", disable=None):
+        with open_source(video) as opened:
+            duration, passages, given = video_duration(opened), [], []
+            for segment, text in segments.items():
+                if text is None:
+                    passages.append(load_transcript(opened, **segment.window, speech_model=speech_model))
+                elif text:
+                    given.append(Cue(segment.start or 0.0, segment.end or duration, text))
+        for cues in (*passages, sorted(given)):
+            rows += _rows(video, join_cues(cues, min_seconds), duration)
+    name = "<dataset>" if isinstance(source, Dataset) else str(Path(source))
+    if not rows:
+        raise TableError(f"{name}: no video has any speech, subtitles or transcript.")
+    return build_table(rows, name)
+
+
+def join_cues(cues: Iterable[Cue], min_seconds: float) -> list[Cue]:
+    """Join neighbours until each lasts `min_seconds`, but never across a silence that long."""
+    joined: list[Cue] = []
+    for cue in cues:
+        if joined and max(joined[-1].end - joined[-1].start, cue.start - joined[-1].end) < min_seconds:
+            last = joined.pop()
+            cue = Cue(last.start, max(last.end, cue.end), f"{last.text} {cue.text}")
+        joined.append(cue)
+    return joined
+
+
+def _rows(video: str, utterances: list[Cue], duration: float) -> Iterator[dict[str, Any]]:
+    for present, future in zip_longest(utterances, utterances[1:]):
+        if present.start < min(present.end, duration):  # subtitles can run on after the picture
+            window = {"start": present.start, "end": min(present.end, duration)}
+            yield {"video": video, **window, "transcript": present.text, "next_transcript": future and future.text}

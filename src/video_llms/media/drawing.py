@@ -1,0 +1,106 @@
+"""Tracks drawn on a video, which keeps its timing and its sound."""
+
+import heapq
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from fractions import Fraction
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, TypedDict
+
+from PIL import Image, ImageDraw, ImageFont
+from torchvision.transforms.v2.functional import to_pil_image
+
+from ..files import written_whole
+from .audio import find_sound
+from .reader import Video, open_video
+from .sources import EncodedVideo, VideoSource, open_source
+from .streams import open_streams, playback_origin
+
+COLOURS = ("#ff3b30", "#00c853", "#2979ff", "#ffd600", "#d500f9", "#00e5ff")
+SUFFIXES = (".mp4", ".mov", ".mkv")
+CLOCK = Fraction(1, 90_000)
+
+
+class Track(TypedDict):
+    label: str
+    score: float
+    frame_ids: list[int]
+    timestamps: list[float]
+    boxes: list[list[float]]
+
+
+def draw_tracks(source: VideoSource, tracks: Sequence[Track], path: str | os.PathLike) -> None:
+    """Write the video as displayed, with labelled boxes, as H.264 and AAC. One frame is held at a time."""
+    import av
+
+    if Path(path).suffix.lower() not in SUFFIXES:
+        raise ValueError(f"{path}: must end in {', '.join(SUFFIXES)}.")
+    with ExitStack() as stack:
+        opened = stack.enter_context(open_source(source))
+        has_sound = find_sound(opened) is not None
+        video = stack.enter_context(open_video(opened))
+        output = stack.enter_context(av.open(str(stack.enter_context(written_whole(path)).absolute()), "w"))
+        # Without frames out of order, each keeps its own length, the last included.
+        picture = output.add_stream("libx264", options={"crf": "20", "preset": "veryfast", "bf": "0"})
+        picture.height, picture.width = (side + side % 2 for side in video.size)  # most players need even sides
+        picture.pix_fmt, picture.time_base, picture.codec_context.time_base = "yuv420p", CLOCK, CLOCK
+        packets = [_picture_packets(video, tracks, picture)]
+        if has_sound and isinstance(opened, EncodedVideo):
+            packets.append(_sound_packets(stack.enter_context(open_streams(opened)), output))
+        for packet in heapq.merge(*packets, key=lambda packet: packet.pts * packet.time_base):
+            output.mux(packet)
+
+
+def draw_box(image: Image.Image, box: Sequence[float], label: str, colour: str) -> None:
+    canvas, size = ImageDraw.Draw(image), max(min(image.size) // 24, 10)
+    canvas.rectangle(list(box), outline=colour, width=max(size // 6, 1))
+    if label := " ".join(label.split()):
+        font, corner = ImageFont.load_default(size), (box[0], max(box[1] - 1.2 * size, 0))
+        canvas.rectangle(canvas.textbbox(corner, label, font), colour)
+        canvas.text(corner, label, "black", font)
+
+
+def _picture_packets(video: Video, tracks: Sequence[Track], stream: Any) -> Iterator[Any]:
+    import av
+
+    marks = defaultdict(list)
+    for index, track in enumerate(tracks):
+        for frame_id, box in zip(track["frame_ids"], track["boxes"], strict=True):
+            marks[frame_id].append((box, track["label"], COLOURS[index % len(COLOURS)]))
+    ticks = [round(time / CLOCK) for time in (*video.timeline.frame_times, video.timeline.end)]
+    lengths = {start: end - start for start, end in pairwise(ticks)}
+
+    def frames() -> Iterator[Any]:
+        for frame_id, (pixels, _) in enumerate(video.frames_at(video.timeline.frame_times)):
+            if ticks[frame_id] < ticks[frame_id + 1]:
+                image = to_pil_image(pixels)
+                for mark in marks.get(frame_id, ()):
+                    draw_box(image, *mark)
+                frame = av.VideoFrame.from_image(image)
+                frame.pts, frame.time_base = ticks[frame_id], CLOCK
+                yield frame
+        yield None
+
+    for packet in (packet for frame in frames() for packet in stream.encode(frame)):
+        packet.duration = lengths[packet.pts]
+        yield packet
+
+
+def _sound_packets(container: Any, output: Any) -> Iterator[Any]:
+    """Encoded again, because not every container holds every codec."""
+    source, origin = container.streams.best("audio"), playback_origin(container)
+    layout = {1: "mono", 6: "5.1"}.get(source.channels, "stereo")
+    stream = output.add_stream("aac", rate=source.rate if source.rate in (44_100, 16_000) else 48_000, layout=layout)
+
+    def packets() -> Iterator[Any]:
+        for frame in container.decode(source):
+            if frame.pts is not None:
+                frame.pts -= round(origin / frame.time_base)
+            if frame.pts is None or frame.pts >= 0:
+                yield from stream.encode(frame)
+        yield from stream.encode(None)
+
+    return packets()

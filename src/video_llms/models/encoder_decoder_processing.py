@@ -1,0 +1,93 @@
+"""The text side of the architectures with a separate decoder."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import BatchFeature, ProcessorMixin
+
+from ..data import Example
+from ..media import VideoSource, open_source
+from ..text import check_text, encode_in_template
+from .losses import IGNORED_LABEL
+from .processing import CAPTION_PROMPT, as_videos, pad_tokens, pair_up, stack_videos
+
+
+class EncoderDecoderProcessor(ProcessorMixin):
+    """Gives the encoder a question, and the decoder an answer. Each ends with its tokenizer's end token."""
+
+    caption_prompt = CAPTION_PROMPT
+    short_answer_prompt = ""  # it answers as its training data did
+    max_length: int
+
+    def __call__(
+        self,
+        videos: VideoSource | Sequence[VideoSource],
+        text: str | Sequence[str] | None = None,
+        return_tensors: str | None = "pt",
+        padding: bool | str = True,
+        transcript: str | Sequence[str | None] | None = None,
+        **sampling: Any,
+    ) -> BatchFeature:
+        """The inputs of `model.generate`, as torch tensors. Each video is held once, however many questions it has.
+
+        Args:
+            videos: One video or a batch, as anything that `load_video` takes.
+            text: A question for each video, or many for one video, or one for all. Without it, the model captions.
+            padding: Accepted as by other processors. Prompts of unequal length are always padded.
+            transcript: For a model that uses speech, what is said in each video. By default it is looked up.
+            sampling: `num_frames`, `start` and `end`, as for `load_video`.
+        """
+        batch = as_videos(videos)
+        transcripts = [transcript] * len(batch) if transcript is None or isinstance(transcript, str) else [*transcript]
+        if len(transcripts) != len(batch):
+            raise ValueError(f"Got {len(batch)} videos and {len(transcripts)} transcripts.")
+        rows, inputs = pair_up(len(batch), text), []
+        for index, video in enumerate(batch):
+            with open_source(video) as opened:
+                inputs.append(self.video_processor.process(opened, **sampling))
+                if transcripts[index] is None:
+                    transcripts[index] = self.find_transcript(opened, sampling.get("start"), sampling.get("end"))
+        prompts = self.pad([self.encode_question(question, transcripts[index]) for index, question in rows])
+        return BatchFeature({**prompts, **stack_videos(inputs), "video_index": torch.tensor([it for it, _ in rows])})
+
+    def encode_examples(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
+        prompts = [self.encode_question(example.question, example.transcript) for example in examples]
+        labels = [self._encode_answer(example.answer, exact=example.task == "answer") for example in examples]
+        return {**self.pad(prompts), "labels": pad_tokens(labels, IGNORED_LABEL)["input_ids"]}
+
+    def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
+        return self.video_processor([video], **sampling)
+
+    def find_transcript(self, video: VideoSource, start: float | None, end: float | None) -> str | None:
+        """What is said in the video, if the model uses speech."""
+        return None
+
+    def encode_question(self, question: str | None, transcript: str | None = None) -> list[int]:
+        question = self.caption_prompt if question is None else check_text(question, "question")
+        return self._within_limit([*encode_in_template(self.tokenizer, "", question), self.tokenizer.eos_token_id])
+
+    def encode_choice(self, choice: str) -> list[list[int]]:
+        return [self._encode_answer(choice)]
+
+    def decode_answer(self, token_ids: Sequence[int]) -> str:
+        return self.tokenizer.decode(token_ids, skip_special_tokens=True).strip()
+
+    def pad(self, prompts: Sequence[list[int]]) -> dict[str, torch.Tensor]:
+        return pad_tokens(prompts, self.tokenizer.pad_token_id)
+
+    def _encode_answer(self, answer: str, exact: bool = True) -> list[int]:
+        """Unless `exact`, what the vocabulary cannot spell is left out, like a note sign in subtitles."""
+        token_ids = encode_in_template(self.tokenizer, "", check_text(answer, "answer"))
+        known = [token_id for token_id in token_ids if token_id != self.tokenizer.unk_token_id]
+        if exact and known != token_ids:
+            raise ValueError(f"The model's vocabulary cannot spell {answer!r:.60}. Use a language model that can.")
+        return self._within_limit([*known, self.tokenizer.eos_token_id])
+
+    def _within_limit(self, token_ids: list[int]) -> list[int]:
+        if len(token_ids) > self.max_length:
+            raise ValueError(
+                f"The text is too long: {len(token_ids):,} tokens, and the model takes {self.max_length:,}. "
+                "Shorten the text."
+            )
+        return token_ids

@@ -1,0 +1,30 @@
+"""MV-GPT: End-to-end Generative Pretraining for Multimodal Video Captioning."""
+
+from ..architecture import Architecture
+from .assembly import assemble_mvgpt, build_mvgpt
+from .configuration_mvgpt import MVGPTConfig
+from .heads import MVGPTForQuestionAnswering, MVGPTForRetrieval, MVGPTForVideoClassification
+from .modeling_mvgpt import MVGPTForConditionalGeneration
+from .processing_mvgpt import MVGPTProcessor, MVGPTVideoProcessor
+
+ARCHITECTURE = Architecture(
+    MVGPTConfig,
+    MVGPTForConditionalGeneration,
+    MVGPTProcessor,
+    MVGPTVideoProcessor,
+    build_mvgpt,
+    ("vision_model", "text_model", "language_model"),
+)
+
+__all__ = [
+    "ARCHITECTURE",
+    "MVGPTConfig",
+    "MVGPTForConditionalGeneration",
+    "MVGPTForQuestionAnswering",
+    "MVGPTForRetrieval",
+    "MVGPTForVideoClassification",
+    "MVGPTProcessor",
+    "MVGPTVideoProcessor",
+    "assemble_mvgpt",
+    "build_mvgpt",
+]

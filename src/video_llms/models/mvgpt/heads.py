@@ -1,0 +1,100 @@
+"""MV-GPT's other uses: each a small head on the encoder, which `from_pretrained` takes from any MV-GPT checkpoint."""
+
+from typing import Any
+
+import torch
+from torch import nn
+from torch.nn import functional as F
+from transformers.modeling_outputs import SequenceClassifierOutput
+
+from ..encoder_decoder import Memory
+from ..losses import token_loss
+from .configuration_mvgpt import MVGPTConfig
+from .encoders import MVGPTPreTrainedModel
+
+TEMPERATURE = 0.07
+
+
+class MVGPTHead(MVGPTPreTrainedModel):
+    _keys_to_ignore_on_load_unexpected = [r"^(language_model|projector|masked_words_head|text_encoder|fusion)"]
+
+    def __init__(self, config: MVGPTConfig) -> None:
+        config.is_encoder_decoder = False
+        super().__init__(config)
+
+
+class MVGPTClassifier(MVGPTHead):
+    """Picks among `config.id2label`. `forward` takes what the processor returns, and `labels`, `(rows, 1)`."""
+
+    classifier: nn.Module
+
+    def pool(self, inputs: dict[str, Any]) -> torch.Tensor:
+        memory, rows = self.read_distinct(inputs)
+        return memory.mean()[rows]
+
+    def forward(self, labels: torch.Tensor | None = None, **inputs: Any) -> SequenceClassifierOutput:
+        logits = self.classifier(self.pool(inputs))
+        loss = None if labels is None else token_loss(logits, labels, inputs.get("num_items_in_batch"))
+        return SequenceClassifierOutput(loss=loss, logits=logits)
+
+
+class MVGPTForQuestionAnswering(MVGPTClassifier):
+    """Two layers over the pooled video, transcript and question choose one of a fixed set of answers."""
+
+    def __init__(self, config: MVGPTConfig) -> None:
+        super().__init__(config)
+        width = config.encoder_config.hidden_size
+        self.classifier = nn.Sequential(
+            nn.Linear(width, 2 * width), nn.GELU(), nn.Dropout(config.dropout), nn.Linear(2 * width, config.num_labels)
+        )
+        self.post_init()
+
+
+class MVGPTForVideoClassification(MVGPTClassifier):
+    """One layer over the visual encoder alone."""
+
+    reads_speech = False
+
+    def __init__(self, config: MVGPTConfig) -> None:
+        super().__init__(config)
+        self.classifier = nn.Linear(config.encoder_config.hidden_size, config.num_labels)
+        self.post_init()
+
+    def pool(self, inputs: dict[str, Any]) -> torch.Tensor:
+        videos = self.read_video(**inputs).mean(1)
+        return videos if inputs.get("video_index") is None else videos[inputs["video_index"]]
+
+
+class MVGPTForRetrieval(MVGPTHead):
+    """Embeds videos, with their speech, and queries as unit vectors. The closer two are, the better they match."""
+
+    accepts_loss_kwargs = False  # each batch is its own contest, so its loss is a mean
+
+    def __init__(self, config: MVGPTConfig) -> None:
+        super().__init__(config)
+        width = config.encoder_config.hidden_size
+        self.video_projection, self.query_projection = nn.Linear(width, width), nn.Linear(width, width)
+        self.post_init()
+
+    def embed_videos(self, **inputs: Any) -> torch.Tensor:
+        """From `processor(videos=...)`, one vector for each row."""
+        memory, rows = self.read_distinct(inputs)
+        return F.normalize(self.video_projection(memory.mean()))[rows]
+
+    def embed_queries(self, query_ids: torch.Tensor, query_mask: torch.Tensor) -> torch.Tensor:
+        """From `processor.encode_queries(...)`."""
+        hidden = self.text_encoder(query_ids, attention_mask=query_mask).last_hidden_state
+        return F.normalize(self.query_projection(Memory(last_hidden_state=hidden, attention_mask=query_mask).mean()))
+
+    def forward(
+        self, query_ids: torch.Tensor, query_mask: torch.Tensor, return_loss: bool = True, **inputs: Any
+    ) -> SequenceClassifierOutput:
+        """`logits` is `(queries, videos)`. The loss has each query find its row's video, and each video its queries."""
+        index = self.rows_videos(inputs["input_ids"], inputs.get("video_index"))
+        own = F.one_hot(index).float()
+        videos = (own / own.sum(0)).T @ self.embed_videos(**inputs).float()
+        logits = self.embed_queries(query_ids, query_mask).float() @ videos.T / TEMPERATURE
+        if not return_loss:
+            return SequenceClassifierOutput(logits=logits)
+        to_queries = -(logits.log_softmax(0).masked_fill(own == 0, -torch.inf)).logsumexp(0).mean()
+        return SequenceClassifierOutput(loss=(F.cross_entropy(logits, index) + to_queries) / 2, logits=logits)

@@ -1,0 +1,26 @@
+"""VALOR: Vision-Audio-Language Omni-Perception Pretraining Model and Dataset."""
+
+from ..architecture import Architecture
+from .assembly import assemble_valor, build_valor
+from .configuration_valor import ValorConfig
+from .modeling_valor import ValorForConditionalGeneration
+from .processing_valor import ValorProcessor, ValorVideoProcessor
+
+ARCHITECTURE = Architecture(
+    ValorConfig,
+    ValorForConditionalGeneration,
+    ValorProcessor,
+    ValorVideoProcessor,
+    build_valor,
+    ("vision_model", "audio_model", "language_model"),
+)
+
+__all__ = [
+    "ARCHITECTURE",
+    "ValorConfig",
+    "ValorForConditionalGeneration",
+    "ValorProcessor",
+    "ValorVideoProcessor",
+    "assemble_valor",
+    "build_valor",
+]

@@ -1,0 +1,79 @@
+"""VALOR's frames, sound and text."""
+
+import json
+import warnings
+from functools import lru_cache
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+from transformers import ASTFeatureExtractor, PreTrainedTokenizerBase, WhisperFeatureExtractor
+from transformers.processing_utils import VideosKwargs
+
+from ...media import VideoSource, load_audio, open_source
+from ..encoder_decoder_processing import EncoderDecoderProcessor
+from ..processing import ReadingVideoProcessor
+
+AST_FRAME_SECONDS = 0.01
+
+
+class ValorVideosKwargs(VideosKwargs, total=False):  # type: ignore[call-arg]
+    num_audio_clips: int
+    audio_settings: Any
+
+
+class ValorVideoProcessor(ReadingVideoProcessor):
+    """
+    Args:
+        num_frames: Frames in a clip, spread evenly over the video.
+        num_audio_clips: Stretches of sound, one from the middle of each equal part, as long as the encoder takes.
+        audio_settings: The audio encoder's feature extractor, as a dict.
+    """
+
+    valid_kwargs = ValorVideosKwargs
+    model_input_names = ["pixel_values_videos", "audio_values", "audio_mask"]
+    num_audio_clips = 1
+    audio_settings: Any = {"feature_extractor_type": "ASTFeatureExtractor"}
+
+    def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, Any]:
+        extractor = _extractor(json.dumps(self.audio_settings))
+        seconds = getattr(extractor, "chunk_length", None) or extractor.max_length * AST_FRAME_SECONDS
+        with open_source(video) as opened:
+            clip = self.read(opened, **sampling)
+            start, end = sampling.get("start") or 0, min(sampling.get("end") or clip.duration, clip.duration)
+            part = (end - start) / self.num_audio_clips
+            starts = [start + index * part + max(part - seconds, 0) / 2 for index in range(self.num_audio_clips)]
+            sounds = [load_audio(opened, extractor.sampling_rate, it, it + min(part, seconds)) for it in starts]
+
+        padded = [F.pad(sound, (0, round(seconds * extractor.sampling_rate) - len(sound))).numpy() for sound in sounds]
+        spectrograms = extractor(padded, sampling_rate=extractor.sampling_rate, return_tensors="pt")
+        return {
+            "pixel_values_videos": self.to_pixel_values(clip.frames),
+            "audio_values": spectrograms[extractor.model_input_names[0]],
+            "audio_mask": torch.tensor([bool(sound.any()) for sound in sounds]),
+        }
+
+
+class ValorProcessor(EncoderDecoderProcessor):
+    """
+    Args:
+        max_length: The most tokens in a question or an answer. Longer ones are refused, never cut.
+    """
+
+    def __init__(
+        self,
+        video_processor: ValorVideoProcessor,
+        tokenizer: PreTrainedTokenizerBase,
+        max_length: int = 256,
+        **kwargs: Any,
+    ) -> None:
+        self.max_length = max_length
+        super().__init__(video_processor, tokenizer, **kwargs)
+
+
+@lru_cache(maxsize=4)
+def _extractor(settings: str) -> Any:
+    options = json.loads(settings)
+    classes = {"ASTFeatureExtractor": ASTFeatureExtractor, "WhisperFeatureExtractor": WhisperFeatureExtractor}
+    with warnings.catch_warnings(action="ignore"):  # AST's own 128 bands include an empty one, which it warns of
+        return classes[options.pop("feature_extractor_type")](**options)

@@ -1,0 +1,30 @@
+"""IterCoTok's schedules: pretrain by completing transcripts, then fine-tune on questions."""
+
+from ..data.examples import transcript_completion
+from .stages import ADAMW, ONE_AT_A_TIME, Stage, batches_of
+from .trainer import VideoTrainer
+
+ADAPTER = ("streams", "projectors")
+
+TINY = [Stage("train", arguments=ADAMW).with_arguments(learning_rate=1e-3, num_train_epochs=8)]
+SMALL = [
+    Stage("align", ADAPTER, ADAMW, "alignment").with_arguments(
+        learning_rate=1e-3, num_train_epochs=4, **batches_of(32)
+    ),
+    Stage("joint", (*ADAPTER, "rounds", "language_model"), ADAMW).with_arguments(
+        learning_rate=5e-4, num_train_epochs=2, **ONE_AT_A_TIME
+    ),
+]
+PAPER = [Stage("train", arguments=ADAMW).with_arguments(num_train_epochs=20)]
+SCHEDULES = {"tiny": TINY, "small": SMALL, "paper": PAPER}
+
+
+class IterCoTokTrainer(VideoTrainer, model_type="itercotok"):
+    """A `VideoTrainer` with the schedules `tiny`, `small` and `paper`, and `pretrain-tiny` and so on.
+
+    Pretraining takes rows with a `transcript`, as from `load_utterances`. `small` keeps its image models frozen.
+    """
+
+    schedules = SCHEDULES | {
+        f"pretrain-{name}": [stage.on(transcript_completion) for stage in stages] for name, stages in SCHEDULES.items()
+    }
