@@ -19,7 +19,12 @@ from video_llms.data.examples import forward_generation
 
 FULL = video_llms.MVGPTTrainer.schedules["pretrain-tiny"]
 PRETRAINING = {"none": None, "forward only": [stage.on(forward_generation) for stage in FULL], "full": FULL}
-REMOVED = {"speech": {"transcript": ""}, "picture": {"video": torch.zeros(16, 3, 64, 64), "end": None}}
+
+
+def without(removed: str | None, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if removed == "picture":
+        return [row | {"video": torch.zeros(1, 3, 8, 8), "end": None} for row in rows]
+    return [row | {"transcript": ""} for row in rows] if removed else rows
 
 
 def with_speech(rows: Any) -> list[dict[str, Any]]:
@@ -31,13 +36,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scenes", type=Path)
     parser.add_argument("--split", default="test")
-    parser.add_argument("--labelled", type=int, default=32)
+    parser.add_argument("--labelled", type=int, default=64)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     args = parser.parse_args()
 
-    utterances = in_memory(
-        it for it in video_llms.load_utterances(args.scenes / "train.jsonl") if it["next_transcript"]
-    )
+    videos = video_llms.load_table(args.scenes / "train.jsonl").select_columns("video")
+    utterances = in_memory(it for it in video_llms.load_utterances(videos) if it["next_transcript"])
     labelled = with_speech(video_llms.load_table(args.scenes / "train.jsonl").select(range(args.labelled)))
     test = with_speech(video_llms.load_table(args.scenes / f"{args.split}.jsonl"))
     texts = [row[it] for row in utterances for it in ("transcript", "next_transcript")]
@@ -48,11 +52,11 @@ def main() -> None:
         start, processor = video_llms.build_mvgpt("tiny", texts=texts)
         if stages:
             train(start, processor, utterances, stages, seed)
-        for removed in [None, *REMOVED] if name == "full" else [None]:
-            model, change = copy.deepcopy(start), REMOVED.get(removed, {})
-            train(model, processor, [row | change for row in labelled], "tiny", seed)
+        for removed in [None, "speech", "picture"] if name == "full" else [None]:
+            model = copy.deepcopy(start)
+            train(model, processor, without(removed, labelled), "tiny", seed)
             captioner = pipeline("video-captioning", model=model, processor=processor, max_new_tokens=12)
-            captions = [best["caption"] for (best,) in captioner([row | change for row in test])]
+            captions = [best["caption"] for (best,) in captioner(without(removed, test))]
             references = [row["caption"] for row in test]
             scores = {
                 "cider": video_llms.load_metric("captioning").compute(predictions=captions, references=references)[
@@ -62,8 +66,6 @@ def main() -> None:
             }
             print(
                 json.dumps({"pretraining": name, "removed": removed, "seed": seed, **scores}),
-                captions[:3],
-                references[:3],
                 flush=True,
             )
 

@@ -36,7 +36,7 @@ class HeadCollator(VideoCollator):
         inputs = self.processor.pad([self.processor.encode_question(it.question, it.transcript) for it in examples])
         answers = [example.answer for example in examples]
         if self.is_retrieval:
-            return inputs | self.processor.encode_queries(answers)
+            return {**inputs, **self.processor.encode_queries(answers)}
         # An answer outside the classifier's set teaches nothing.
         return inputs | {"labels": torch.tensor([[self.classes.get(answer, IGNORED_LABEL)] for answer in answers])}
 
@@ -61,7 +61,7 @@ class MVGPTTrainer(VideoTrainer, model_type="mvgpt"):
             FROZEN.with_arguments(num_train_epochs=5),
             END_TO_END.with_arguments(learning_rate=1e-5, num_train_epochs=5),
         ],
-        "pretrain-tiny": [PRETRAIN.with_arguments(learning_rate=2e-3, num_train_epochs=6, **batches_of(16))],
+        "pretrain-tiny": [PRETRAIN.with_arguments(learning_rate=1.5e-3, num_train_epochs=20, **batches_of(16))],
         "pretrain-small": [
             ALIGN.on(bidirectional_generation),
             replace(PRETRAIN, frozen=SPATIAL).with_arguments(num_train_epochs=2),

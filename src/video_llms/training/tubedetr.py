@@ -24,7 +24,7 @@ class TubeDETRTrainer(VideoTrainer, model_type="tubedetr"):
     """A `VideoTrainer` for rows with a `question` and `tracks`, with the schedules `tiny`, `small` and `paper`."""
 
     schedules = {
-        "tiny": [GROUND.with_arguments(learning_rate=1.5e-3, num_train_epochs=4, **batches_of(4))],
+        "tiny": [GROUND.with_arguments(learning_rate=1e-3, num_train_epochs=8, **batches_of(4))],
         "small": [
             replace(GROUND, frozen=("backbone",)).with_arguments(
                 learning_rate=3e-4, num_train_epochs=20, **ONE_AT_A_TIME

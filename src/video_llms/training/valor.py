@@ -11,7 +11,7 @@ class ValorTrainer(VideoTrainer, model_type="valor"):
     """A `VideoTrainer` with the schedules `tiny`, `small` and `paper`. `small` keeps its two encoders frozen."""
 
     schedules = {
-        "tiny": [TRAIN.with_arguments(learning_rate=1e-3, num_train_epochs=5)],
+        "tiny": [TRAIN.with_arguments(learning_rate=1e-3, num_train_epochs=10)],
         "small": [Stage("train", arguments=ADAMW | batches_of(4) | {"num_train_epochs": 2}, frozen=("encoders",))],
         "paper": [TRAIN.with_arguments(**PAPER, num_train_epochs=20)],
     }

@@ -23,18 +23,18 @@ class Runner:
 
 @dataclass(frozen=True)
 class RaceScene(Scene):
-    """Three shapes wait in their lanes. Two cross from left to right, one after the other."""
+    """Two or three shapes wait in their lanes. Two cross from left to right, one after the other."""
 
     runners: tuple[Runner, ...]
     side = 64
 
     @classmethod
     def random(cls, rng: random.Random) -> Self:
-        lanes = [lane + rng.uniform(-0.025, 0.025) for lane in rng.sample([0.18, 0.5, 0.82], 3)]
+        lanes = [lane + rng.uniform(-0.025, 0.025) for lane in rng.sample([0.18, 0.5, 0.82], rng.randint(2, 3))]
         return cls(
             tuple(
                 Runner(rng.choice(OUTLINES), colour, y, rng.uniform(0.14, 0.3), rng.uniform(0.65, 0.86))
-                for colour, y in zip(rng.sample(list(COLOURS), 3), lanes, strict=True)
+                for colour, y in zip(rng.sample(list(COLOURS), len(lanes)), lanes, strict=True)
             )
         )
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from transformers import PreTrainedTokenizerBase
+from transformers import BatchFeature, PreTrainedTokenizerBase
 from transformers.processing_utils import VideosKwargs
 
 from ...data import Example
@@ -89,11 +89,11 @@ class MVGPTProcessor(EncoderDecoderProcessor):
     def pad(self, prompts: Sequence[list[int]]) -> dict[str, torch.Tensor]:
         return pad_tokens(prompts, self.encoder_tokenizer.pad_token_id)
 
-    def encode_queries(self, queries: Sequence[str]) -> dict[str, torch.Tensor]:
+    def encode_queries(self, queries: Sequence[str]) -> BatchFeature:
         """Texts to search videos with, for `MVGPTForRetrieval`."""
         start, end = self.encoder_tokenizer.convert_tokens_to_ids(FORWARD_CLS), self.encoder_tokenizer.sep_token_id
         rows = [self._within_limit([start, *self._tokens(check_text(query, "query")), end]) for query in queries]
-        return dict(zip(("query_ids", "query_mask"), self.pad(rows).values(), strict=True))
+        return BatchFeature(dict(zip(("query_ids", "query_mask"), self.pad(rows).values(), strict=True)))
 
     def _tokens(self, text: str) -> list[int]:
         return encode_in_template(self.encoder_tokenizer, "", text)

@@ -16,7 +16,7 @@ PRESETS: dict[str, dict[str, Any]] = {
     "tiny": {
         "vision_model": ResNetConfig(embedding_size=16, hidden_sizes=[16, 32], depths=[1, 1], layer_type="basic"),
         "text_model": tiny_bert(),
-        "resolution": 48,
+        "resolution": 32,
         "stride": 2,
         "hidden_size": 64,
         "intermediate_size": 128,
