@@ -19,6 +19,7 @@ from .models.itercotok import (
     assemble_itercotok,
     build_itercotok,
 )
+from .models.lora import add_lora
 from .models.mvgpt import (
     MVGPTConfig,
     MVGPTForConditionalGeneration,
@@ -64,6 +65,7 @@ if TYPE_CHECKING:
     from .metrics import load_metric
     from .training import (
         GroundedQATrainer,
+        HubVideoTrainer,
         IterCoTokTrainer,
         MVGPTTrainer,
         ResNetVLLMTrainer,
@@ -71,6 +73,7 @@ if TYPE_CHECKING:
         TubeDETRTrainer,
         ValorTrainer,
         VideoTrainer,
+        search_stages,
     )
 
 # Imported on first use: answering a question needs neither Trainer, datasets nor evaluate.
@@ -85,6 +88,8 @@ _LAZY = {
     "GroundedQATrainer": ".training",
     "ValorTrainer": ".training",
     "TubeDETRTrainer": ".training",
+    "HubVideoTrainer": ".training",
+    "search_stages": ".training",
     "Stage": ".training",
     "VideoTrainer": ".training",
 }
@@ -96,6 +101,7 @@ __all__ = [
     "GroundedQAProcessor",
     "GroundedQATrainer",
     "GroundedVideoQuestionAnsweringPipeline",
+    "HubVideoTrainer",
     "IterCoTokConfig",
     "IterCoTokForConditionalGeneration",
     "IterCoTokProcessor",
@@ -129,6 +135,7 @@ __all__ = [
     "VideoError",
     "VideoQuestionAnsweringPipeline",
     "VideoTrainer",
+    "add_lora",
     "assemble_grounded_qa",
     "assemble_itercotok",
     "assemble_mvgpt",
@@ -150,6 +157,7 @@ __all__ = [
     "load_transcript",
     "load_utterances",
     "load_video",
+    "search_stages",
 ]
 
 

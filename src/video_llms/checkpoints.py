@@ -4,20 +4,25 @@ import hashlib
 from pathlib import Path
 
 import xxhash
-from transformers.utils import CONFIG_NAME, cached_file
+from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME, cached_file, find_adapter_config_file
 
+CONFIG_NAMES = (CONFIG_NAME, ADAPTER_CONFIG_NAME)
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 
 def locate_checkpoint(name: str) -> Path:
-    """The folder of a model's config, on disk or in the Hub cache."""
-    if Path(name).is_dir() and not Path(name, CONFIG_NAME).is_file():
+    """The folder of a model's or an adapter's config, on disk or in the Hub cache."""
+    if Path(name).is_dir() and not any(Path(name, config).is_file() for config in CONFIG_NAMES):
         raise OSError(f"{name}: holds no model, as it has no {CONFIG_NAME}.")
     try:
-        return Path(cached_file(name, CONFIG_NAME)).parent
+        return Path(find_adapter_config_file(name) or cached_file(name, CONFIG_NAME)).parent
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise OSError(f"{name}: is neither a folder nor a Hub model that can be reached. {cause}") from None
+
+
+def is_adapter(name: str) -> bool:
+    return (locate_checkpoint(name) / ADAPTER_CONFIG_NAME).is_file()
 
 
 def checkpoint_identity(name: str) -> str:

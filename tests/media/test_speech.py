@@ -1,4 +1,5 @@
 import shutil
+from itertools import pairwise
 
 import pytest
 import torch
@@ -11,7 +12,8 @@ from video_llms.data.utterances import join_cues
 from video_llms.media import Cue, format_subtitles, read_subtitles, whisper, write_video
 from video_llms.media.transcripts import cues_between
 
-SRT = "1\n00:00:00,500 --> 00:00:01,500\n<i>Chop</i> the\nonions.\n\n2\n00:00:02,000 --> 00:00:03,250\nFry café & serve.\n"
+SRT = "1\n00:00:00,500 --> 00:00:01,500\n<i>Chop</i> the\nonions.\n\n"
+SRT += "2\n00:00:02,000 --> 00:00:03,250\nFry café & serve.\n"
 VTT = (
     "WEBVTT - a title\n\nSTYLE\n::cue { color: red }\n\nNOTE not speech\n\nintro\n00:00.500 --> 00:01.500 align:start\n"
     "<v Ann><i>Chop</i> the\nonions.\n\nNOTE nor this\n\n00:00:02.000 --> 00:00:03.250\nFry café &amp; serve.\n"
@@ -105,14 +107,14 @@ def test_text_stays_text_in_a_subtitle_file(suffix, tmp_path):
 def test_windows_side_by_side_hold_each_word_once(shapes, every):
     cues = spoken(shapes)
     edges = [every * index for index in range(int(150 / every) + 2)]
-    assert words(it for edge in zip(edges, edges[1:], strict=False) for it in cues_between(cues, *edge)) == words(cues)
+    assert words(it for edge in pairwise(edges) for it in cues_between(cues, *edge)) == words(cues)
 
 
 @given(cue_lists, st.floats(0, 12))
 def test_joined_cues_keep_every_word_and_are_long_enough(shapes, least):
     joined = join_cues(spoken(shapes), least)
     assert words(joined) == words(spoken(shapes))
-    assert all(max(a.end - a.start, b.start - a.end) >= least for a, b in zip(joined, joined[1:], strict=False))
+    assert all(max(a.end - a.start, b.start - a.end) >= least for a, b in pairwise(joined))
 
 
 def test_utterances_come_from_a_folder_or_a_column(video, tmp_path):

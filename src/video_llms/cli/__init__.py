@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import transformers
 
-from . import ask, caption, evaluate, scenes, track, train
+from . import ask, caption, distill, evaluate, init, scenes, track, train
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -15,7 +15,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         prog="video-llms", description="Ask questions of video, and train small video models."
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (ask, caption, track, evaluate, train, scenes):
+    for module in (ask, caption, track, evaluate, init, train, distill, scenes):
         module.add_commands(commands)
     args = parser.parse_args(argv)
 

@@ -1,7 +1,7 @@
 """Arguments and set-up that several commands share."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -54,3 +54,11 @@ def check_new_file(path: Path, suffixes: Sequence[str]) -> str:
 def load_pipeline(task: str, model: str, dtype: str, device: torch.device | None = None, **options: Any) -> Any:
     locate_checkpoint(model)
     return pipeline(task, model=model, dtype=dtype, device=device, **options)
+
+
+def result_lines(result: dict[str, Any], indent: str = "") -> Iterator[str]:
+    for name, value in result.items():
+        if isinstance(value, dict):
+            yield from [indent + name, *result_lines(value, indent + "  ")] if value else []
+        else:
+            yield f"{indent + name:<24} {value:.4f}" if isinstance(value, float) else f"{indent + name:<24} {value}"

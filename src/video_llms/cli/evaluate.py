@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections import Counter
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +12,7 @@ from ..checkpoints import checkpoint_identity
 from ..files import written_whole
 from ..hardware import best_device, best_dtype
 from ..text import check_text
-from .common import add_answer_options, add_command, check_new_file, load_pipeline
+from .common import add_answer_options, add_command, check_new_file, load_pipeline, result_lines
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -76,7 +75,7 @@ def predict(args: argparse.Namespace) -> None:
     questions = [check_text(question, "question") for question in args.question or ()]
     table = folder_questions(args.data, questions) if questions else _load(args, needs_target=False)
     if _run(args, table, output, args.instruction or "") is not None:
-        if _report_errors(output) == len(table):
+        if report_errors(output) == len(table):
             raise ValueError(f"No row could be answered. The causes are in {output.path}.")
         if args.submission:
             with written_whole(args.submission) as partial_file:
@@ -111,9 +110,9 @@ def evaluate(args: argparse.Namespace) -> None:
     if output is None:
         return
 
-    _report_errors(output)
+    report_errors(output)
     result = score_predictions(output, output.settings().get("rows", 0), args.meteor, **judge)
-    print(json.dumps(result) if args.json else "\n".join(_table_lines(result)))
+    print(json.dumps(result) if args.json else "\n".join(result_lines(result)))
     if not args.output:
         output.delete()
 
@@ -151,18 +150,10 @@ def _run(
     )
 
 
-def _report_errors(output: "PredictionsFile") -> int:
+def report_errors(output: "PredictionsFile") -> int:
     errors = Counter(prediction["error"] for prediction in output if prediction["error"])
     if errors:
         causes = [f"  {error}" for error in list(errors)[:SHOWN_ERRORS]]
         more = [f"  and {len(errors) - SHOWN_ERRORS:,} more"] * (len(errors) > SHOWN_ERRORS)
         print(f"{errors.total():,} rows could not be answered:", *causes, *more, sep="\n", file=sys.stderr)
     return errors.total()
-
-
-def _table_lines(result: dict[str, Any], indent: str = "") -> Iterator[str]:
-    for name, value in result.items():
-        if isinstance(value, dict):
-            yield from [indent + name, *_table_lines(value, indent + "  ")] if value else []
-        else:
-            yield f"{indent + name:<24} {value:.4f}" if isinstance(value, float) else f"{indent + name:<24} {value}"

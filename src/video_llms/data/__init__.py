@@ -5,9 +5,11 @@ from .rows import (
     Segment,
     Table,
     group_by_segment,
+    is_stream,
     iterate_rows,
     question_and_references,
     select_rows,
+    table_digest,
     undecoded,
 )
 
@@ -16,8 +18,10 @@ __all__ = [
     "Segment",
     "Table",
     "group_by_segment",
+    "is_stream",
     "iterate_rows",
     "question_and_references",
     "select_rows",
+    "table_digest",
     "undecoded",
 ]

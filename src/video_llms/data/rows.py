@@ -59,9 +59,9 @@ class Segment:
         return fspath(video) if isinstance(video, str | PathLike) else id(video), self.start, self.end
 
 
-def undecoded(table: Table) -> Table:
+def undecoded(table: Any) -> Any:
     """The table, with paths or bytes in place of the decoder that a `datasets.Video` column opens for every row."""
-    if isinstance(table, list):
+    if not hasattr(table, "cast_column"):
         return table
 
     from datasets import Video
@@ -81,6 +81,9 @@ def select_rows(table: Table, indices: Sequence[int]) -> list[dict[str, Any]]:
 
 def iterate_rows(table: Table) -> Iterator[dict[str, Any]]:
     table = undecoded(table)
+    if is_stream(table):
+        yield from table
+        return
     for first in range(0, len(table), ROWS_PER_READ):
         yield from select_rows(table, range(first, min(first + ROWS_PER_READ, len(table))))
 
@@ -102,3 +105,15 @@ def question_and_references(row: Mapping[str, Any]) -> tuple[str | None, list[st
     else:
         question, references = None, row.get("caption")
     return question, [references] if isinstance(references, str) else list(references or ())
+
+
+def table_digest(table: Table) -> str:
+    digest = xxhash.xxh3_128()
+    for row in iterate_rows(table):
+        digest.update(ascii(row | {"video": Segment.of(row).key}).encode())
+    return digest.hexdigest()
+
+
+def is_stream(table: object) -> bool:
+    """Whether its rows can only be read in order."""
+    return table is not None and not hasattr(table, "__len__")

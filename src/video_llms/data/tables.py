@@ -3,8 +3,8 @@
 import os
 import re
 import uuid
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
-from datasets import ClassLabel, Dataset, DatasetDict, Features, Value, load_dataset
+from datasets import ClassLabel, Dataset, Features, IterableDataset, Value, load_dataset
 from huggingface_hub import cached_assets_path
 
 from ..files import written_whole
@@ -28,13 +28,16 @@ CHUNK_ROWS = 10_000
 HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
 
-def load_table(source: str | os.PathLike | Dataset, split: str | None = None, *, needs_target: bool = True) -> Dataset:
+def load_table(
+    source: str | os.PathLike | Dataset, split: str | None = None, *, needs_target: bool = True, streaming: bool = False
+) -> Any:
     """Read videos with their questions and answers, captions or labels.
 
     Args:
         source: A CSV, TSV, JSON, JSON Lines or Parquet file, a `videofolder`, the id of a Hub data set, or a `Dataset`.
         split: Which split of a folder or Hub data set, if it has several.
         needs_target: If false, rows may lack an answer, caption or label, as when they are yet to be predicted.
+        streaming: Give an `IterableDataset`, whose rows are read and checked only as they are used.
 
     Returns:
         The columns `video`, `question`, `answer`, `caption`, `label`, `transcript`, `choices`, `start`, `end`, `type`
@@ -44,6 +47,14 @@ def load_table(source: str | os.PathLike | Dataset, split: str | None = None, *,
     Raises:
         TableError: A column is missing, a cell is empty or a video does not exist. The message gives the rows.
     """
+    options = {"source": source, "split": split, "needs_target": needs_target, "streaming": streaming}
+    if streaming:
+        next(_read_rows(**options), None)  # a wrong name or header fails now
+        return IterableDataset.from_generator(partial(_read_rows, **options))
+    return build_table(_read_rows(**options), "<dataset>" if isinstance(source, Dataset) else str(source))
+
+
+def _read_rows(source: Any, split: str | None, needs_target: bool, streaming: bool) -> Iterator[dict[str, Any]]:
     if isinstance(source, Dataset):
         parts: Iterable[tuple[Path | str, Iterator[Record]]] = [(Path("<dataset>"), _dataset_records(source))]
     elif (path := Path(source).expanduser()).is_dir():
@@ -53,18 +64,19 @@ def load_table(source: str | os.PathLike | Dataset, split: str | None = None, *,
             raise TableError(f"{path}: is one file, and has no split {split!r}.")
         parts = [(path, read_records(path))]
     elif isinstance(source, str) and HUB_ID.fullmatch(source) and path.suffix.lower() not in SUFFIXES:
-        parts = [(source, _dataset_records(_load_from_hub(source, split)))]
+        parts = [(source, _dataset_records(_load_from_hub(source, split, streaming)))]
     else:
         raise TableError(f"{path}: no such file or folder.")
-    rows = (row for origin, records in parts for row in _checked_rows(origin, records, needs_target))
-    return build_table(rows, "<dataset>" if isinstance(source, Dataset) else str(source))
+    return (row for origin, records in parts for row in _checked_rows(origin, records, needs_target, streaming))
 
 
-def folder_questions(folder: str | os.PathLike, questions: Iterable[str]) -> Dataset:
-    """A table that asks the same questions of every video under a folder."""
-    questions = list(questions)
+def folder_questions(
+    folder: str | os.PathLike, questions: Iterable[str], choices: Mapping[str, list[str]] | None = None
+) -> Dataset:
+    """A table that asks the same questions of every video under a folder. `choices` has those of closed questions."""
+    asked = [{"question": question, "choices": (choices or {}).get(question)} for question in questions]
     ((_, records),) = read_folder(Path(folder), None, use_metadata=False)
-    return build_table(({**dict(cells), "question": text} for _, cells in records for text in questions), str(folder))
+    return build_table((dict(cells) | question for _, cells in records for question in asked), str(folder))
 
 
 def build_table(rows: Iterable[dict[str, Any]], name: str) -> Dataset:
@@ -91,7 +103,9 @@ def build_table(rows: Iterable[dict[str, Any]], name: str) -> Dataset:
     return Dataset(pa.table(columns), fingerprint=uuid.uuid4().hex)
 
 
-def _checked_rows(origin: Path | str, records: Iterator[Record], needs_target: bool) -> Iterator[dict[str, Any]]:
+def _checked_rows(
+    origin: Path | str, records: Iterator[Record], needs_target: bool, streaming: bool
+) -> Iterator[dict[str, Any]]:
     problems: dict[str, str] = {}
     base = origin.absolute().parent if isinstance(origin, Path) else origin
     locate = lru_cache(maxsize=4096)(lambda video: _locate(video, base))
@@ -102,13 +116,14 @@ def _checked_rows(origin: Path | str, records: Iterator[Record], needs_target: b
                 continue
             check_row(row, needs_target)
             video = row["video"]
-            if isinstance(video, dict):
-                video = _extract(video["bytes"]) if video.get("bytes") else video["path"]
-            row["video"] = locate(video)
+            if not (streaming and isinstance(video, dict)):  # a stream's own videos would fill the disk
+                if isinstance(video, dict):
+                    video = _extract(video["bytes"]) if video.get("bytes") else video["path"]
+                row["video"] = locate(video)
         except TableError as error:
             # A missing column or video is reported once, not for each of its rows.
             problems.setdefault(str(error) + (where if "cell" in str(error) else ""), f"{where}: {error}")
-            if len(problems) == MAX_PROBLEMS:
+            if streaming or len(problems) == MAX_PROBLEMS:
                 break
         else:
             yield row
@@ -135,29 +150,31 @@ def _extract(video: bytes) -> str:
     """An embedded video as a file in the Hugging Face cache, so that a table never holds its videos in memory."""
     path = cached_assets_path("video-llms", subfolder="videos") / xxhash.xxh3_128_hexdigest(video)
     if not path.exists():
-        with written_whole(path) as partial:
-            partial.write_bytes(video)
+        with written_whole(path) as file:
+            file.write_bytes(video)
     return str(path)
 
 
-def _load_from_hub(name: str, split: str | None) -> Dataset:
+def _load_from_hub(name: str, split: str | None, streaming: bool) -> Dataset:
     try:
-        loaded = load_dataset(name, split=split)
+        loaded = load_dataset(name, split=split, streaming=streaming)
     except (OSError, ValueError) as error:
         raise TableError(f"{name}: no such file or folder, and as a Hub data set: {error}") from None
-    if isinstance(loaded, DatasetDict):
+    if isinstance(loaded, dict):
         if len(loaded) > 1:
             raise TableError(f"{name}: name one of its splits ({', '.join(map(str, loaded))}).")
         ((split, loaded),) = loaded.items()
     if loaded.info.builder_name != "csv":
         return loaded
     # Now that the columns are known, read them again as text: pandas has turned 007 into 7, and None into nothing.
-    as_text = Features(dict.fromkeys(loaded.column_names, Value("string")))
-    return load_dataset(name, split=str(split), features=as_text, keep_default_na=False)
+    as_text = Features(dict.fromkeys(loaded.column_names or next(iter(loaded)), Value("string")))
+    return load_dataset(name, split=str(split), features=as_text, keep_default_na=False, streaming=streaming)
 
 
 def _dataset_records(dataset: Dataset) -> Iterator[Record]:
-    classes = {column: feature for column, feature in dataset.features.items() if isinstance(feature, ClassLabel)}
+    classes = {
+        column: feature for column, feature in (dataset.features or {}).items() if isinstance(feature, ClassLabel)
+    }
     for number, row in enumerate(iterate_rows(dataset), 1):
         for column, feature in classes.items():
             row[column] = None if row[column] in (None, -1) else feature.int2str(row[column])

@@ -2,6 +2,6 @@
 
 from .predictions import PredictionsFile
 from .runner import predict_rows, predict_to_file
-from .scoring import score_predictions
+from .scoring import score_model, score_predictions
 
-__all__ = ["PredictionsFile", "predict_rows", "predict_to_file", "score_predictions"]
+__all__ = ["PredictionsFile", "predict_rows", "predict_to_file", "score_model", "score_predictions"]

@@ -14,7 +14,15 @@ from filelock import FileLock, Timeout
 from huggingface_hub import cached_assets_path
 from tqdm.auto import tqdm
 
-from ..data import Segment, group_by_segment, iterate_rows, question_and_references, select_rows, undecoded
+from ..data import (
+    Segment,
+    group_by_segment,
+    iterate_rows,
+    question_and_references,
+    select_rows,
+    table_digest,
+    undecoded,
+)
 from ..hardware import best_device
 from ..media import VideoError, open_video
 from ..models.processing import Prompter
@@ -81,7 +89,13 @@ def predict_to_file(
     """
     # A process that finishes early waits for the slowest, which can take as long as the run.
     state = PartialState(cpu=best_device().type == "cpu", timeout=timedelta(days=30))
-    settings = {"model": model_identity, "table": _digest(table), "rows": len(table), "benchmark": benchmark, **options}
+    settings = {
+        "model": model_identity,
+        "table": table_digest(table),
+        "rows": len(table),
+        "benchmark": benchmark,
+        **options,
+    }
     if output is None:
         name = xxhash.xxh3_128_hexdigest(ascii((settings, _modified_times(table))).encode())
         output = PredictionsFile(cached_assets_path("video-llms", subfolder="predictions") / f"{name}.jsonl")
@@ -152,10 +166,3 @@ def _modified_times(table: Dataset) -> list[int]:
     """A run that the user never named must not be resumed after its videos have changed."""
     names = dict.fromkeys(Segment.of(row).name for row in iterate_rows(table))
     return [os.stat(name).st_mtime_ns for name in names if os.path.isfile(name)]  # noqa: PTH113, PTH116
-
-
-def _digest(table: Dataset) -> str:
-    digest = xxhash.xxh3_128()
-    for row in iterate_rows(table):
-        digest.update(ascii(row | {"video": Segment.of(row).key}).encode())
-    return digest.hexdigest()

@@ -4,10 +4,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import Any
 
+from transformers import pipeline
+
 from ..data.benchmarks import find_benchmark
 from ..metrics import load_metric
 from ..metrics.llm_judge import with_rubric_mean
 from .predictions import Prediction
+from .runner import predict_rows
 
 # The rubrics for each type of question in the Video-ChatGPT benchmark.
 GENERATIVE_RUBRICS = {
@@ -89,3 +92,12 @@ def _judge(rows: list[Prediction], judge: dict[str, Any], by_rubric: bool) -> di
             judged += result["judged"]
             failures.update(result["failures"])
     return with_rubric_mean(result) | {"judged": judged, "failed": failures.total(), "failures": dict(failures)}
+
+
+def score_model(model: Any, processor: Any, table: Any, device: Any = None, **options: Any) -> dict[str, Any]:
+    """Predict a table with a model in memory, and score it. `options` go to the pipeline."""
+    task = "grounded-video-question-answering" if "tracks" in table.column_names else "video-question-answering"
+    predictor = pipeline(task, model=model, processor=processor, device=device)
+    return score_predictions(
+        row for rows in predict_rows(predictor, table, instruction=None, **options) for row in rows
+    )

@@ -1,5 +1,6 @@
 """What every architecture's config and model share."""
 
+import os
 from collections.abc import Collection
 from typing import Any, Self
 
@@ -8,10 +9,13 @@ from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
 
+from .auto_map import InstalledClass, auto_map, write_module
+from .card import TrainingRecord, write_card
+
 FORMAT_VERSION = 1
 
 
-class VideoConfig(PreTrainedConfig):
+class VideoConfig(InstalledClass, PreTrainedConfig):
     """
     Args:
         preset: The preset that the model began as, which `video-llms train` takes its schedule from.
@@ -29,7 +33,7 @@ class VideoConfig(PreTrainedConfig):
             )
 
 
-class VideoPreTrainedModel(PreTrainedModel):
+class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
     """A video model made of named parts, any of which can be frozen.
 
     In training, `forward` takes one row of text per question, one row of pixels per video, and `video_index`, which
@@ -44,6 +48,11 @@ class VideoPreTrainedModel(PreTrainedModel):
     @property
     def frame_encoder(self) -> nn.Module | None:
         """The part that `encode_frames` runs. While it is frozen, training computes its output only once."""
+        return None
+
+    @property
+    def feature_settings(self) -> Any:
+        """What `precompute` depends on, besides `frame_encoder` itself."""
         return None
 
     def encode_frames(self, pixel_values_videos: Any) -> Any:
@@ -85,6 +94,17 @@ class VideoPreTrainedModel(PreTrainedModel):
         for part in filter(is_frozen, [*self.children(), self.frame_encoder] if mode else []):
             part.eval()
         return self
+
+    def save_pretrained(self, save_directory: str | os.PathLike, is_main_process: bool = True, **kwargs: Any) -> None:
+        """Also writes a model card, and what `trust_remote_code=True` needs to find these classes."""
+        generator = {"AutoModelForImageTextToText": type(self)} if self.can_generate() else {}
+        self.config.auto_map = auto_map(AutoConfig=type(self.config), AutoModel=type(self), **generator)
+        record = TrainingRecord.of(self)
+        record.keep_in(self)
+        if is_main_process:
+            write_module(save_directory)
+            write_card(save_directory, self, record)
+        super().save_pretrained(save_directory, is_main_process=is_main_process, **kwargs)
 
     def _init_weights(self, module: nn.Module) -> None:
         """A new linear layer passes on the scale that it gets, times its `gain`. A fixed 0.02 starves narrow ones."""

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from transformers import BatchFeature, ProcessorMixin
+from transformers import BatchFeature
 
 from ..data import Example
 from ..media import VideoSource, open_source
 from ..text import check_text, encode_in_template
+from .auto_map import SavedProcessor
 from .losses import IGNORED_LABEL
 from .processing import CAPTION_PROMPT, as_videos, pad_tokens, pair_up, stack_videos
 
 
-class EncoderDecoderProcessor(ProcessorMixin):
+class EncoderDecoderProcessor(SavedProcessor):
     """Gives the encoder a question, and the decoder an answer. Each ends with its tokenizer's end token."""
 
     caption_prompt = CAPTION_PROMPT

@@ -35,6 +35,11 @@ def additive_mask(visible: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     return torch.zeros_like(visible, dtype=dtype).masked_fill(~visible, torch.finfo(dtype).min)[:, None]
 
 
+def visible_to(owner: torch.Tensor) -> torch.Tensor:
+    """`(rows, length)` of each token's question, to `(rows, length, length)`: it sees the prefix and its own past."""
+    return ((owner[:, :, None] == owner[:, None]) | (owner[:, None] == SHARED)).tril()
+
+
 @dataclass
 class Packing:
     """How rows of questions fold into one row for each video.
@@ -64,11 +69,6 @@ class Packing:
         rows = values[order][self.keep[order]].split(lengths)
         return pad_sequence(list(rows), batch_first=True, padding_value=padding)
 
-    def visible(self) -> torch.Tensor:
-        """`(videos, packed length, packed length)`: each token sees the prefix and its own question's past."""
-        owner = self.pack(self.owner, PADDING)
-        return ((owner[:, :, None] == owner[:, None]) | (owner[:, None] == SHARED)).tril()
-
 
 def packed_loss(
     language_model: PreTrainedModel,
@@ -85,7 +85,7 @@ def packed_loss(
     columns = (targets != IGNORED_LABEL).any(0).nonzero().squeeze(1)
     logits = language_model(
         inputs_embeds=packing.pack(embeddings),
-        attention_mask=additive_mask(packing.visible(), embeddings.dtype),
+        attention_mask=additive_mask(visible_to(packing.pack(packing.owner, PADDING)), embeddings.dtype),
         position_ids=packing.pack(attention_mask.cumsum(1) - 1),
         logits_to_keep=columns,
         use_cache=False,

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from torch.distributed.fsdp import FSDPModule
 from transformers import TrainerCallback, TrainerState, TrainingArguments
 
 
@@ -27,8 +28,10 @@ class WeightAverage(TrainerCallback):
 
     def on_train_begin(self, args: TrainingArguments, *_: Any, model: torch.nn.Module, **__: Any) -> None:
         # Under FSDP these are this process's shards, so each process keeps its own file.
+        self.model = model
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        self.file_name = f"ema_{args.process_index}.pt" if args.fsdp else "ema.pt"
+        self.is_sharded = any(hasattr(parameter, "to_local") for parameter in self.parameters)
+        self.file_name = f"ema_{args.process_index}.pt" if self.is_sharded else "ema.pt"
         self.averages = [weight.clone() for weight in self._local_weights()]
         if self.checkpoint:
             self.averages = torch.load(Path(self.checkpoint, self.file_name), args.device, weights_only=True)
@@ -42,7 +45,7 @@ class WeightAverage(TrainerCallback):
         self.averages = []
 
     def save(self, folder: str, args: TrainingArguments) -> None:
-        if self.averages and (args.fsdp or args.should_save):
+        if self.averages and (self.is_sharded or args.should_save):
             Path(folder).mkdir(parents=True, exist_ok=True)
             torch.save(self.averages, Path(folder, self.file_name))
 
@@ -55,10 +58,19 @@ class WeightAverage(TrainerCallback):
             self._swap()
 
     def _local_weights(self) -> list[torch.Tensor]:
-        return [it.to_local() if hasattr(it, "to_local") else it for it in map(torch.Tensor.detach, self.parameters)]
+        return list(map(local_shard, self.parameters))
 
     def _swap(self) -> None:
+        for module in self.model.modules():
+            if isinstance(module, FSDPModule):  # it may still hold the other weights, gathered
+                module.reshard()
         for weight, average in zip(self._local_weights() if self.averages else [], self.averages, strict=True):
             held = weight.clone()
             weight.copy_(average)
             average.copy_(held)
+
+
+def local_shard(parameter: torch.Tensor) -> torch.Tensor:
+    """Under FSDP, this process's part of a weight. Otherwise, all of it."""
+    weight = parameter.detach()
+    return weight.to_local() if hasattr(weight, "to_local") else weight

@@ -1,76 +1,150 @@
 """Rows of a table, grouped so that a step reads each video once for all its questions."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 from tqdm.auto import tqdm
-from transformers import ProcessorMixin
+from transformers import TrainingArguments
 
 from ..data import Segment, Table, group_by_segment, iterate_rows, select_rows, undecoded
-from ..data.examples import ExampleMaker, labelled_examples
+from ..data.examples import ExampleMaker
 from ..models.processing import stack_videos
+from .broken_clips import BrokenClips
 from .feature_cache import FeatureCache
+from .seeding import seeded
 
-MAX_ROWS_PER_STEP = 64  # a video with more comes up more than once in an epoch, which bounds a step's memory
+Rows = list[dict[str, Any]]
+Item = dict[str, Any]  # a video's pixels or cached features, and its examples
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """What is worked out once for a video, before the first step."""
+
+    feature_file: Path | None = None
+    transcript: str | None = None
+
+
+@dataclass
+class VideoReader:
+    """Turns one video's rows into an item, or into None if the video is broken.
+
+    Attributes:
+        max_rows: A video with more comes up more than once in an epoch, which bounds a step's memory.
+        seed: Random sampling and cropping depend on this and the video alone, not on what was read before.
+    """
+
+    processor: Any
+    make_examples: ExampleMaker
+    broken_clips: BrokenClips
+    train: bool
+    max_rows: int = 64
+    cache: FeatureCache | None = None
+    seed: tuple = ()
+
+    def __post_init__(self) -> None:
+        self.finds_speech = getattr(self.processor, "use_speech", False)
+
+    def prepare(self, rows: Rows) -> Prepared | None:
+        """Speech is looked up for rows that bring none, as the pipeline will when the model is used."""
+        segment, lacks_speech = Segment.of(rows[0]), any(row.get("transcript") is None for row in rows)
+        with self.broken_clips.noting(segment):
+            said = (
+                self.processor.find_transcript(segment.video, **segment.window)
+                if self.finds_speech and lacks_speech
+                else None
+            )
+            return Prepared(self.cache.ensure(segment) if self.cache else None, said)
+        return None
+
+    def read(self, rows: Rows, prepared: Prepared, position: int) -> Item | None:
+        segment = Segment.of(rows[0])
+        rows = [row if row.get("transcript") is not None else row | {"transcript": prepared.transcript} for row in rows]
+        with self.broken_clips.noting(segment), seeded(*self.seed, position):
+            video = (
+                torch.load(prepared.feature_file, weights_only=True) if prepared.feature_file else self.process(segment)
+            )
+            return {"video": video, "examples": [example for row in rows for example in self.make_examples(row)]}
+        return None
+
+    def process(self, segment: Segment) -> dict[str, Any]:
+        return self.processor.video_processor.process(segment.video, self.train, **segment.window)
 
 
 class VideoExamples(torch.utils.data.Dataset):
-    """One item for each video that gives any examples: its pixels or cached features, and those examples."""
+    """One item for each video that gives any examples. A broken one's place goes to the next, so no process waits."""
 
-    def __init__(
-        self, table: Table, processor: ProcessorMixin, train: bool, make_examples: ExampleMaker = labelled_examples
-    ) -> None:
-        self.table = undecoded(table)
-        self.processor = processor
-        self.train = train
-        self.make_examples = make_examples
-        self.feature_files: list[Path] = []
-        self.transcripts: dict[int, str | None] = {}
-        useful = [bool(make_examples(row)) for row in iterate_rows(self.table)]
-        groups = group_by_segment(self.table, MAX_ROWS_PER_STEP)
-        self.groups = [rows for rows in groups if any(useful[row] for row in rows)]
+    def __init__(self, table: Table, reader: VideoReader) -> None:
+        self.table, self.reader = undecoded(table), reader
+        useful = [bool(reader.make_examples(row)) for row in iterate_rows(self.table)]
+        self.groups = [rows for rows in group_by_segment(self.table, reader.max_rows) if any(useful[it] for it in rows)]
+        self.num_videos = len(group_by_segment(self.table))
+        self.prepared = [Prepared()] * len(self.groups)
 
-    def use_features(self, cache: FeatureCache, show_progress: bool) -> None:
-        groups = tqdm(self.groups, "Encoding videos", unit="video", disable=not show_progress)
-        self.feature_files = [cache.ensure(Segment.of(self.table[rows[0]])) for rows in groups]
+    def prepare(self, accelerator: Accelerator, show_progress: bool) -> None:
+        """The processes share the work. Each then finds the others' results on disk, or makes its own."""
+        if not (self.reader.cache or self.reader.finds_speech):
+            return
+        if accelerator.num_processes > 1:
+            self._prepare(self.groups[accelerator.process_index :: accelerator.num_processes], show_progress)
+            accelerator.wait_for_everyone()
+        prepared = self._prepare(self.groups, show_progress and accelerator.num_processes == 1)
+        self.groups = [rows for rows, found in zip(self.groups, prepared, strict=True) if found]
+        self.prepared = [found for found in prepared if found]
+        if not self.groups:
+            raise self.reader.broken_clips.error(self.num_videos)
 
-    def find_transcripts(self, show_progress: bool) -> None:
-        """For the rows that bring none, as the pipeline will when the model is used."""
-        for index, indices in enumerate(tqdm(self.groups, "Finding speech", unit="video", disable=not show_progress)):
-            rows = select_rows(self.table, indices)
-            if any(row.get("transcript") is None for row in rows):
-                segment = Segment.of(rows[0])
-                self.transcripts[index] = self.processor.find_transcript(segment.video, **segment.window)
+    def load(self, index: int) -> Item | None:
+        return self.reader.read(select_rows(self.table, self.groups[index]), self.prepared[index], index)
 
     def __len__(self) -> int:
         return len(self.groups)
 
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        rows = select_rows(self.table, self.groups[index])
-        if self.feature_files:
-            video = torch.load(self.feature_files[index], weights_only=True)
-        else:
-            segment = Segment.of(rows[0])
-            video = self.processor.video_processor.process(segment.video, self.train, **segment.window)
-        found = {"transcript": self.transcripts.get(index)}
-        rows = [row if row.get("transcript") is not None else row | found for row in rows]
-        return {"video": video, "examples": [example for row in rows for example in self.make_examples(row)]}
+    def __getitem__(self, index: int) -> Item:
+        if item := next(filter(None, (self.load((index + it) % len(self)) for it in range(len(self)))), None):
+            return item
+        raise self.reader.broken_clips.error(self.num_videos)
+
+    def _prepare(self, groups: list[list[int]], show_progress: bool) -> list[Prepared | None]:
+        groups = tqdm(groups, "Preparing videos", unit="video", disable=not show_progress)
+        return [self.reader.prepare(select_rows(self.table, rows)) for rows in groups]
 
 
 class VideoCollator:
     """Batches items as one row of pixels for each video, and one row of text for each question."""
 
-    def __init__(self, processor: ProcessorMixin) -> None:
+    def __init__(self, processor: Any) -> None:
         self.processor = processor
 
-    def encode_examples(self, examples: Sequence[Any]) -> dict[str, torch.Tensor]:
+    def encode_examples(self, examples: Sequence[Any]) -> Any:
         return self.processor.encode_examples(examples)
 
-    def __call__(self, items: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    def __call__(self, items: Sequence[Item]) -> dict[str, Any]:
         return {
             **stack_videos([item["video"] for item in items]),
             **self.encode_examples([example for item in items for example in item["examples"]]),
             "video_index": torch.repeat_interleave(torch.tensor([len(item["examples"]) for item in items])),
         }
+
+
+class EvaluationBatches(torch.utils.data.Dataset):
+    """This process's batches, each with its number of examples. They are the same for any number of processes.
+
+    FSDP needs every process to run as many batches. One with none left runs a stand-in, which counts as 0.
+    """
+
+    def __init__(self, examples: VideoExamples, collator: VideoCollator, args: TrainingArguments) -> None:
+        self.examples, self.collator = examples, collator
+        self.size, self.process, self.processes = args.per_device_eval_batch_size, args.process_index, args.world_size
+
+    def __len__(self) -> int:
+        return -(-len(self.examples) // (self.size * self.processes))
+
+    def __getitem__(self, step: int) -> tuple[dict[str, Any], int]:
+        first = (step * self.processes + self.process) * self.size
+        items = list(filter(None, map(self.examples.load, range(first, min(first + self.size, len(self.examples))))))
+        return self.collator(items or [self.examples[0]]), sum(len(item["examples"]) for item in items)

@@ -1,16 +1,20 @@
 """A frozen encoder's output, computed once for each video and kept on disk."""
 
+import json
 from pathlib import Path
+from typing import Any
 
 import torch
 import xxhash
 from accelerate.utils import recursively_apply
+from transformers import PreTrainedModel
 
 from ..data import Segment
 from ..files import written_whole
 from ..media import fingerprint, open_source
-from ..models.base import VideoPreTrainedModel
 from ..models.processing import ReadingVideoProcessor
+
+PROVENANCE = ("_name_or_path", "architectures", "dtype", "transformers_version")
 
 
 class FeatureCache:
@@ -20,10 +24,14 @@ class FeatureCache:
     """
 
     def __init__(
-        self, folder: Path, model: VideoPreTrainedModel, video_processor: ReadingVideoProcessor, dtype: torch.dtype
+        self, folder: Path, model: Any, video_processor: ReadingVideoProcessor, dtype: torch.dtype, device: torch.device
     ) -> None:
-        self.model, self.video_processor, self.dtype = model, video_processor, dtype
-        digest = xxhash.xxh3_128(f"{video_processor.to_json_string()}{dtype}".encode())
+        self.model, self.video_processor, self.dtype, self.device = model, video_processor, dtype, device
+        # The config too: the same weights give other features with another activation, or pooled another way.
+        encoders = [it.config.to_diff_dict() for it in model.frame_encoder.modules() if isinstance(it, PreTrainedModel)]
+        settings = [{name: value for name, value in it.items() if name not in PROVENANCE} for it in encoders]
+        described = json.dumps([settings, model.feature_settings], sort_keys=True, default=str)
+        digest = xxhash.xxh3_128(f"{video_processor.to_json_string()}{described}{dtype}".encode())
         for tensor in model.frame_encoder.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
         self.folder = folder / digest.hexdigest()
@@ -37,9 +45,9 @@ class FeatureCache:
                 return path
             inputs = self.video_processor.process(video, **segment.window)
 
-        device = self.model.device
+        device = self.device
         with torch.no_grad(), torch.autocast(device.type, self.dtype, enabled=self.dtype != torch.float32):
-            self.model.frame_encoder.eval()
+            self.model.frame_encoder.to(device).eval()
             inputs = self.model.precompute(**recursively_apply(lambda it: it[None].to(device), inputs))
         inputs = recursively_apply(
             lambda it: it[0].to("cpu", self.dtype if it.is_floating_point() else it.dtype, copy=True), inputs

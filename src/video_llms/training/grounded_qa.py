@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from ..models.lora import base_of
 from .stages import Stage
 from .trainer import TRAINERS, VideoTrainer
 
@@ -17,7 +18,7 @@ class GroundedQATrainer(VideoTrainer, model_type="grounded_qa"):
 
     @classmethod
     def schedule(cls, name: str, model: Any) -> list[Stage]:
-        parts = {part: model.get_submodule(part) for part in ("answerer", "grounder")}
+        parts = {part: base_of(model).get_submodule(part) for part in ("answerer", "grounder")}
         return [
             replace(stage, name=f"{part}-{stage.name}", part=part, ema_decay=EMA_DECAY)
             for part, submodel in parts.items()

@@ -8,6 +8,7 @@ import torch
 
 from ..data import Example
 from ..data.examples import bidirectional_generation
+from ..models.lora import base_of
 from ..models.losses import IGNORED_LABEL
 from ..models.mvgpt import MVGPTForRetrieval, MVGPTProcessor
 from ..models.mvgpt.heads import MVGPTHead
@@ -74,6 +75,10 @@ class MVGPTTrainer(VideoTrainer, model_type="mvgpt"):
         ],
     }
 
-    @staticmethod
-    def collator_for(model: Any, processor: MVGPTProcessor) -> VideoCollator:
-        return HeadCollator(processor, model) if isinstance(model, MVGPTHead) else VideoCollator(processor)
+    @classmethod
+    def collator_for(cls, model: Any, processor: MVGPTProcessor) -> VideoCollator:
+        return (
+            HeadCollator(processor, base_of(model))
+            if isinstance(base_of(model), MVGPTHead)
+            else VideoCollator(processor)
+        )

@@ -1,38 +1,44 @@
 """The stage runner that trains every architecture."""
 
+import copy
 import dataclasses
+import tempfile
 from collections.abc import Sequence
-from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers import ProcessorMixin, Trainer, TrainingArguments
-from transformers.trainer_utils import TrainOutput, get_last_checkpoint
+from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
+from transformers import ProcessorMixin, TrainingArguments
+from transformers.integrations import TensorBoardCallback
+from transformers.trainer_utils import TrainOutput
 
-from ..data import Table
-from ..models.base import VideoPreTrainedModel, is_frozen
+from ..data import Table, is_stream
+from ..models.card import TrainingRecord, upload_model, write_card
+from ..models.lora import base_of, set_trainable
+from .broken_clips import MAX_BROKEN_SHARE, BrokenClips
+from .checkpointing import set_aside
 from .checks import check_examples, warn_of_shared_videos
-from .ema import WeightAverage
-from .examples import VideoCollator, VideoExamples
-from .feature_cache import FeatureCache
+from .stage_trainer import StageTrainer
 from .stages import Stage
 
 TRAINERS: dict[str, type["VideoTrainer"]] = {}  # by `model_type`
+ANY_HUB_MODEL = "*"
 
 
-class VideoTrainer(Trainer):
+class VideoTrainer(StageTrainer):
     """Trains a model through a list of stages. A batch counts videos, each with all its questions.
 
     Args:
+        model: A model, or one with adapters from `add_lora`.
         args: Settings for all stages. A field that you change from its default replaces the stages' own value, and
             `max_steps` limits each stage. Each stage keeps its checkpoints in a folder of `output_dir`.
-        train_dataset: A `Dataset`, or a list of rows, with the columns of `load_table`.
+        train_dataset: A `Dataset`, a list of rows or an `IterableDataset`, with the columns of `load_table`.
         eval_dataset: Another, for the validation loss.
         processing_class: The model's processor.
         stages: A list of stages, or the name of one of the class's `schedules`.
         feature_cache_dir: Where a frozen encoder's output is kept. By default, `features` in `output_dir`.
         ema_decay: Keep a moving average of the weights in every stage, such as 0.999, or with 0 in none.
+        max_broken_share: Clips that cannot be read are skipped and named. Past this share of all, training stops.
         kwargs: As for `Trainer`, except `compute_metrics` and `optimizers`.
     """
 
@@ -40,7 +46,7 @@ class VideoTrainer(Trainer):
 
     def __init__(
         self,
-        model: VideoPreTrainedModel,
+        model: Any,
         args: TrainingArguments | None = None,
         *,
         train_dataset: "Table | None" = None,
@@ -49,6 +55,7 @@ class VideoTrainer(Trainer):
         stages: Sequence[Stage] | str = "paper",
         feature_cache_dir: str | Path | None = None,
         ema_decay: float | None = None,
+        max_broken_share: float = MAX_BROKEN_SHARE,
         **kwargs: Any,
     ) -> None:
         if kwargs.keys() & {"compute_metrics", "optimizers"}:
@@ -59,12 +66,11 @@ class VideoTrainer(Trainer):
         if not self.stages or len({stage.name for stage in self.stages}) < len(self.stages):
             raise ValueError("Give at least one stage, and each stage its own name.")
 
-        args = dataclasses.replace(args or TrainingArguments(), remove_unused_columns=False, prediction_loss_only=True)
+        args = _for_video(args or TrainingArguments())
         self.feature_cache_dir = Path(feature_cache_dir or Path(args.output_dir) / "features")
+        self.broken_clips = BrokenClips(Path(args.output_dir) / "broken-clips", max_broken_share)
+        self.record = TrainingRecord.of(model)
         self.trainer_kwargs = kwargs
-        self._average: WeightAverage | None = None
-        self._loss_parts: dict[str, torch.Tensor] = {}
-        self._loss_parts_since = 0
         super().__init__(
             model,
             args,
@@ -73,6 +79,8 @@ class VideoTrainer(Trainer):
             processing_class=processing_class,
             **{"data_collator": self.collator_for(model, processing_class), **kwargs},
         )
+        if args.fsdp and not self.is_fsdp_enabled:
+            raise ValueError("FSDP needs several GPUs, under torchrun or accelerate launch. Here it would be ignored.")
 
     def __init_subclass__(cls, model_type: str | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -80,19 +88,39 @@ class VideoTrainer(Trainer):
             TRAINERS[model_type] = cls
 
     @classmethod
-    def schedule(cls, name: str, model: VideoPreTrainedModel) -> Sequence[Stage]:
+    def schedule(cls, name: str, model: Any) -> Sequence[Stage]:
         if name not in cls.schedules:
             raise ValueError(f"{cls.__name__} has no schedule {name!r}. Choose from {', '.join(cls.schedules)}.")
         return cls.schedules[name]
 
-    @staticmethod
-    def collator_for(model: Any, processor: Any) -> VideoCollator:
-        return VideoCollator(processor)
-
     def train(self, resume_from_checkpoint: bool = False) -> TrainOutput:
-        """Run the stages in order. With `resume_from_checkpoint`, each goes on from its last checkpoint, if any."""
+        """Run the stages in order. With `resume_from_checkpoint`, each goes on from its last whole checkpoint, if any.
+
+        Without it, an earlier run's checkpoints are moved aside, never overwritten.
+        """
         if not isinstance(resume_from_checkpoint, bool | None):
             raise TypeError("Pass resume_from_checkpoint=True: each stage finds its own checkpoint in output_dir.")
+        self.check_data()
+        if self.args.should_save:
+            self.broken_clips.clear()
+            for stage in [] if resume_from_checkpoint else self.stages:
+                set_aside(Path(self.args.output_dir, stage.name))
+        self.accelerator.wait_for_everyone()
+
+        steps, history = 0, []
+        for stage in self.stages:
+            trainer, output = self.run_stage(stage, resume_from_checkpoint)
+            steps += output.global_step
+            history += [{**entry, "stage": stage.name} for entry in trainer.state.log_history]
+            self.record.add_stage(stage.name, trainer.args, trainer.state)
+        self.state: Any = dataclasses.replace(trainer.state, global_step=steps, log_history=history)
+        self.record.add_data(self.train_dataset, self.broken_clips.report(self.accelerator))
+        self.record.keep_in(self.model.eval())
+        return TrainOutput(steps, output.training_loss, output.metrics | {"broken_clips": self.record.broken_clips})
+
+    def check_data(self) -> None:
+        if is_stream(self.train_dataset):
+            return
         if not self.train_dataset:
             raise ValueError("There is nothing to train on: train_dataset is missing or empty.")
         for part, make_examples in dict.fromkeys((stage.part, stage.examples) for stage in self.stages):
@@ -100,75 +128,69 @@ class VideoTrainer(Trainer):
             check_examples(self.train_dataset, make_examples, trainer_class.collator_for(model, processor))
         warn_of_shared_videos(self.train_dataset, self.eval_dataset)
 
-        steps, history = 0, []
-        for stage in self.stages:
-            # A fresh trainer, because DDP fixes which parameters it synchronises when it first wraps the model.
-            trainer = self._trainer_for(stage)
-            output = trainer._train_stage(resume_from_checkpoint)
-            steps += output.global_step
-            history += [{**entry, "stage": stage.name} for entry in trainer.state.log_history]
-        self.state: Any = dataclasses.replace(trainer.state, global_step=steps, log_history=history)
-        self.model.eval()
-        return TrainOutput(steps, output.training_loss, output.metrics)
-
-    def compute_loss(
-        self, model: torch.nn.Module, inputs: dict[str, Any], return_outputs: bool = False, **kwargs: Any
-    ) -> Any:
-        if objective := self.stages[-1].objective:
-            inputs = {**inputs, "objective": objective}
-        loss, outputs = super().compute_loss(model, inputs, return_outputs=True, **kwargs)
-        if model.training:
-            if not self._loss_parts:
-                self._loss_parts_since = self.state.global_step
-            # With a count, each part is already this batch's share of the whole step's. Without, it is a mean.
-            counted = kwargs.get("num_items_in_batch") is not None
-            shares = 1 if counted else self.current_gradient_accumulation_steps * self.args.world_size
-            for name, part in outputs.get("losses", {}).items():
-                self._loss_parts[name] = self._loss_parts.get(name, 0) + part.detach() / shares
-        return (loss, outputs) if return_outputs else loss
-
-    def log(self, logs: dict[str, float], *args: Any, **kwargs: Any) -> None:
-        """Adds each named part of the training loss, as `loss_<name>`."""
-        if "loss" in logs:
-            steps = max(self.state.global_step - self._loss_parts_since, 1)
-            for name, total in self._loss_parts.items():
-                logs[f"loss_{name}"] = self.accelerator.reduce(total, "sum").item() / steps
-            self._loss_parts = {}
-        super().log(logs, *args, **kwargs)
+    def run_stage(self, stage: Stage, resume: bool = False) -> tuple["VideoTrainer", TrainOutput]:
+        """With a fresh trainer, because DDP fixes which parameters it synchronises when it first wraps the model."""
+        trainer = self._trainer_for(stage)
+        output = trainer.train_stage(resume)
+        if self.is_fsdp_enabled:
+            whole = get_model_state_dict(trainer.model, options=StateDictOptions(full_state_dict=True))
+            self._part(stage.part)[1].load_state_dict(whole)
+        return trainer, output
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         """The last stage's loss on validation data."""
         if self.stages[-1].part:
             return self._trainer_for(self.stages[-1]).evaluate(*args, **kwargs)
+        if self._checkpoints is None:
+            self.model.to(self.args.device)
         return super().evaluate(*args, **kwargs)
 
-    def evaluation_loop(self, *args: Any, **kwargs: Any) -> Any:
-        with self._average.applied() if self._average else nullcontext():
-            return super().evaluation_loop(*args, **kwargs)
-
     def save_model(self, output_dir: str | None = None, _internal_call: bool = False) -> None:
-        super().save_model(output_dir, _internal_call)
-        if self._average:
-            self._average.save(output_dir or self.args.output_dir, self.args)
+        """Save the model or adapter, its processor and its card. Uploads them only if `args.push_to_hub` is set."""
+        if self._checkpoints:
+            super().save_model(output_dir, _internal_call)
+            return
+        folder = output_dir or self.args.output_dir
+        if self.args.should_save:
+            self.record.keep_in(self.model)
+            self.model.save_pretrained(folder)
+            self.processing_class.save_pretrained(folder)
+            write_card(folder, self.model, self.record)
+        if self.args.push_to_hub and not _internal_call:
+            self.push_to_hub()
 
-    def get_eval_dataloader(self, eval_dataset: "Table | str | None" = None) -> torch.utils.data.DataLoader:
-        table = self.eval_dataset if eval_dataset is None else eval_dataset
-        if isinstance(table, str):
-            table = self.eval_dataset[table]
-        return super().get_eval_dataloader(None if table is None else self._examples(table, train=False))
+    def push_to_hub(self, commit_message: str = "Upload model", token: str | None = None, **kwargs: Any) -> str | None:
+        """Upload the model, its processor and its card, and nothing else in `output_dir`. A new repository is private
+        unless `args.hub_private_repo` is False."""
+        if not self.is_world_process_zero():
+            return None
+        with tempfile.TemporaryDirectory() as folder:
+            self.save_model(folder, _internal_call=True)
+            name, private = (
+                self.args.hub_model_id or Path(self.args.output_dir).absolute().name,
+                self.args.hub_private_repo,
+            )
+            options = {"private": private is not False, "token": token or self.args.hub_token, **kwargs}
+            return upload_model(folder, name, commit_message=commit_message, **options)
+
+    def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
+        """The repository is made by the first upload."""
 
     def _part(self, name: str | None) -> tuple[type["VideoTrainer"], Any, Any]:
         if name is None:
             return type(self), self.model, self.processing_class
-        model = self.model.get_submodule(name)
-        return TRAINERS[model.config.model_type], model, getattr(self.processing_class, name)
+        model = base_of(self.model).get_submodule(name)
+        return trainer_class_for(model), model, getattr(self.processing_class, name)
 
     def _trainer_for(self, stage: Stage) -> "VideoTrainer":
         trainer_class, model, processor = self._part(stage.part)
-        model.set_trainable(stage.trainable, stage.frozen)
+        set_trainable(model, stage.trainable, stage.frozen)
+        args = dataclasses.replace(stage.training_arguments(self.args), push_to_hub=False)
+        if is_stream(self.train_dataset) and args.max_steps < 1:
+            raise ValueError("A streamed data set has no epochs. Set max_steps.")
         trainer = trainer_class(
-            model,
-            stage.training_arguments(self.args),
+            copy.deepcopy(model) if self.is_fsdp_enabled else model,  # FSDP shards a model for good
+            args,
             train_dataset=self.train_dataset,
             eval_dataset=self.eval_dataset,
             processing_class=processor,
@@ -176,27 +198,25 @@ class VideoTrainer(Trainer):
             feature_cache_dir=self.feature_cache_dir,
             **self.trainer_kwargs,
         )
-        trainer.callback_handler.callbacks = list(self.callback_handler.callbacks)
+        trainer.broken_clips = self.broken_clips
+        # A reporter keeps its first stage's folder, and would draw the next stage's steps over the same curves.
+        fresh = {type(it): it for it in trainer.callback_handler.callbacks if isinstance(it, TensorBoardCallback)}
+        trainer.callback_handler.callbacks = [fresh.get(type(it), it) for it in self.callback_handler.callbacks]
         return trainer
 
-    def _train_stage(self, resume: bool) -> TrainOutput:
-        self.train_dataset: Any = self._examples(self.train_dataset, train=True)
-        folder = self.args.output_dir
-        checkpoint = get_last_checkpoint(folder) if resume and Path(folder).is_dir() else None
-        if decay := self.stages[0].ema_decay:
-            self._average = WeightAverage(decay, checkpoint)
-            self.callback_handler.callbacks.insert(0, self._average)
-        return super().train(checkpoint)
 
-    def _examples(self, table: Table, train: bool) -> VideoExamples:
-        examples = VideoExamples(table, self.processing_class, train, self.stages[-1].examples)
-        show_progress = train and not self.args.disable_tqdm
-        if getattr(self.processing_class, "use_speech", False) and getattr(self.model, "reads_speech", True):
-            with self.args.main_process_first(desc="finding speech"):
-                examples.find_transcripts(show_progress)
-        if is_frozen(self.model.frame_encoder):
-            dtype = torch.bfloat16 if self.args.bf16 else torch.float32
-            with self.args.main_process_first(desc="caching features"):
-                cache = FeatureCache(self.feature_cache_dir, self.model, self.processing_class.video_processor, dtype)
-                examples.use_features(cache, show_progress)
-        return examples
+def trainer_class_for(model: Any) -> type[VideoTrainer]:
+    return TRAINERS.get(model.config.model_type) or TRAINERS[ANY_HUB_MODEL]
+
+
+def _for_video(args: TrainingArguments) -> TrainingArguments:
+    args = dataclasses.replace(
+        args,
+        remove_unused_columns=False,
+        dataloader_pin_memory=args.dataloader_pin_memory and args.device.type != "cpu",
+        # Parts go unused: the sound of a silent clip, and pretraining's heads in fine-tuning.
+        ddp_find_unused_parameters=args.ddp_find_unused_parameters is not False,
+    )
+    # A batch's tensors have different first dimensions, so one process cannot cut it up for the others.
+    args.accelerator_config = dataclasses.replace(args.accelerator_config, dispatch_batches=False)
+    return args

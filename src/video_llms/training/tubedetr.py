@@ -33,6 +33,6 @@ class TubeDETRTrainer(VideoTrainer, model_type="tubedetr"):
         "paper": [GROUND.with_arguments(learning_rate=5e-5, num_train_epochs=20, **batches_of(1))],
     }
 
-    @staticmethod
-    def collator_for(model: Any, processor: Any) -> VideoCollator:
+    @classmethod
+    def collator_for(cls, model: Any, processor: Any) -> VideoCollator:
         return TubeCollator(processor)

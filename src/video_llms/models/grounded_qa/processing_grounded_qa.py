@@ -8,11 +8,12 @@ from huggingface_hub import snapshot_download
 from transformers import AutoProcessor, BatchFeature, ProcessorMixin
 
 from ...checkpoints import HUB_OPTIONS
+from ..auto_map import SavedProcessor, auto_map
 
 PARTS = ("answerer", "grounder")
 
 
-class GroundedQAProcessor(ProcessorMixin):
+class GroundedQAProcessor(SavedProcessor):
     """Holds the `answerer`'s and the `grounder`'s processors. Calling it gives the answerer's inputs."""
 
     def __init__(self, answerer: ProcessorMixin, grounder: ProcessorMixin) -> None:
@@ -26,7 +27,7 @@ class GroundedQAProcessor(ProcessorMixin):
         return self.answerer.decode_answer(token_ids)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"processor_class": type(self).__name__}
+        return {"processor_class": type(self).__name__, "auto_map": auto_map(AutoProcessor=type(self))}
 
     def save_pretrained(self, save_directory: str | os.PathLike, **kwargs: Any) -> list[str]:
         for part in PARTS:

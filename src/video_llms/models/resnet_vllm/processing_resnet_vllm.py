@@ -5,11 +5,12 @@ from typing import Any
 
 import torch
 from torch.nn.utils.rnn import pad_sequence
-from transformers import BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import BatchFeature, PreTrainedTokenizerBase
 
 from ...data import Example
 from ...media import VideoSource
 from ...text import check_text, encode_in_template
+from ..auto_map import SavedProcessor
 from ..losses import IGNORED_LABEL
 from ..processing import CAPTION_PROMPT, pad_tokens, pair_up
 from .video_processing_resnet_vllm import ResNetVLLMVideoProcessor
@@ -19,7 +20,7 @@ SYSTEM_PROMPT = "Video:"
 ANSWER_CUE = "\nAnswer:"
 
 
-class ResNetVLLMProcessor(ProcessorMixin):
+class ResNetVLLMProcessor(SavedProcessor):
     """Builds `{system_prompt}{video tokens}{question}\\nAnswer: {answer}`, which needs no chat template.
 
     Args:

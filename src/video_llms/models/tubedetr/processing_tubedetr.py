@@ -7,12 +7,13 @@ import numpy as np
 import torch
 from torchvision.ops import box_convert
 from torchvision.transforms.v2 import functional as transforms
-from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import AutoTokenizer, BatchFeature, PreTrainedTokenizerBase
 from transformers.processing_utils import VideosKwargs
 
 from ...data.tracks import GroundingExample, boxes_at, relative_boxes
 from ...media import VideoSource, open_video, sample_frames
 from ...text import check_text, encode_in_template
+from ..auto_map import SavedProcessor
 from ..processing import ReadingVideoProcessor, pad_tokens, pair_up
 from .configuration_tubedetr import TubeDETRConfig
 
@@ -56,7 +57,7 @@ class TubeDETRVideoProcessor(ReadingVideoProcessor):
         return transforms.resize(frame, [side * length // short for length in frame.shape[-2:]], antialias=False)
 
 
-class TubeDETRProcessor(ProcessorMixin):
+class TubeDETRProcessor(SavedProcessor):
     """
     Args:
         use_answer: Whether a sentence is "{question} Track the {answer}", as in GroundedQA, or the question alone.

@@ -75,6 +75,10 @@ class ValorForConditionalGeneration(VideoEncoderDecoder):
     def frame_encoder(self) -> nn.Module:
         return self.encoders
 
+    @property
+    def feature_settings(self) -> Any:
+        return self.config.tokens_per_frame, self.config.tokens_per_audio_clip
+
     def get_input_embeddings(self) -> nn.Module:
         return self.language_model.get_input_embeddings()
 

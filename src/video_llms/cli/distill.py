@@ -1,0 +1,76 @@
+"""`video-llms distill`: `predict` with a teacher, then `train` a student on its answers."""
+
+import argparse
+import json
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from ..checkpoints import checkpoint_identity
+from ..hardware import best_device, best_dtype
+from ..models import ARCHITECTURES
+from ..pipelines import DEFAULT_MODEL
+from ..text import check_text
+from .common import add_command, load_pipeline, positive, result_lines
+from .evaluate import report_errors
+from .run_folder import LABELS_FOLDER, WORK_FOLDER, check_is_free
+from .train import fit
+from .training_options import add_training_options
+
+TASK = "video-question-answering"
+
+
+class AddChoices(argparse.Action):
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, *_: Any) -> None:  # type: ignore[override]
+        if not namespace.question:
+            parser.error("--choices must follow the --question that they answer")
+        namespace.choices = {**namespace.choices, namespace.question[-1]: values}
+
+
+def add_commands(commands: Any) -> None:
+    example = 'clips/ --question "Where is it?" --choices indoors outdoors --output my-model'
+    parser = add_command(commands, "distill", distill, example)
+    parser.add_argument("folder", type=Path, help="videos with no labels")
+    parser.add_argument("--question", action="append", required=True, help="asked of every video; may be repeated")
+    parser.add_argument("--choices", nargs="+", action=AddChoices, default={}, help="for the question before it")
+    parser.add_argument("--teacher", default=DEFAULT_MODEL, help="a Hub id or a folder (default: %(default)s)")
+    parser.add_argument("--teacher-frames", type=positive, help="default: the teacher's own sampling")
+    parser.add_argument(
+        "--student", dest="architecture", default="resnet-vllm", help=f"{', '.join(ARCHITECTURES)}, or a saved model"
+    )
+    parser.add_argument("--hold-out", type=float, default=0.2, metavar="SHARE", help="of the videos, to report on")
+    parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    add_training_options(parser)
+
+
+def distill(args: argparse.Namespace) -> None:
+    """Train a small model on a Hub model's answers about your own clips. The same command resumes a stopped run."""
+    from ..data.tables import folder_questions, load_table
+    from ..evaluation import PredictionsFile, predict_to_file
+    from ..evaluation.distillation import compare_with_teacher, write_model_labels
+
+    if not (args.output / WORK_FOLDER).exists():
+        check_is_free(args.output)
+    if not (args.folder.is_dir() and 0 < args.hold_out < 1):
+        raise ValueError(f"{args.folder}: must be a folder of videos, and --hold-out must lie between 0 and 1.")
+    questions = list(dict.fromkeys(check_text(question, "question") for question in args.question))
+    table = folder_questions(args.folder, questions, {it.strip(): own for it, own in args.choices.items()})
+
+    labels, dtype = args.output / LABELS_FOLDER, str(best_dtype(best_device())).removeprefix("torch.")
+    load_teacher, predictions = (
+        partial(load_pipeline, TASK, args.teacher, dtype),
+        PredictionsFile(labels / "teacher.jsonl"),
+    )
+    identity = f"{checkpoint_identity(args.teacher)} in {dtype}"
+    predict_to_file(load_teacher, identity, table, predictions, instruction=None, num_frames=args.teacher_frames)
+    report_errors(predictions)
+    teacher = Path(args.teacher).name if Path(args.teacher).exists() else args.teacher
+    train, held_out = map(load_table, write_model_labels(predictions, labels, teacher, args.hold_out, args.seed))
+
+    fit(args, train, None, finish=lambda trainer: setattr(trainer.record, "labelled_by", teacher))
+    student = load_pipeline(TASK, str(args.output), dtype)
+    report = compare_with_teacher(student, load_teacher(num_frames=args.teacher_frames), train, held_out)
+    (labels / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
+    print(json.dumps(report) if args.json else "\n".join(result_lines(report)))
+    print(f"The student is in {args.output}, and its model-labelled data in {labels}.", file=sys.stderr)

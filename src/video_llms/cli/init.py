@@ -1,0 +1,61 @@
+"""`video-llms init`, and how the training commands come by their model."""
+
+import argparse
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoProcessor, set_seed
+
+from ..checkpoints import locate_checkpoint
+from ..models import ARCHITECTURES
+from ..pipelines.loading import VideoModelLoader
+from .common import add_command
+from .run_folder import check_is_free
+
+DEFAULT_PRESET = "small"
+PARTS = list(dict.fromkeys(part for architecture in ARCHITECTURES.values() for part in architecture.parts))
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "init", init, "resnet-vllm --preset tiny --output my-model")
+    parser.add_argument("architecture", choices=ARCHITECTURES)
+    add_model_options(parser)
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--preset", choices=["tiny", "small", "paper"], help="default: a saved model's own, else small")
+    parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--seed", type=int, default=42)
+    parts = parser.add_argument_group("parts", "A Hub id or folder, in place of the preset's.")
+    for part in PARTS:
+        parts.add_argument(_flag(part), metavar="MODEL")
+
+
+def init(args: argparse.Namespace) -> None:
+    """Save a new, untrained model."""
+    check_is_free(args.output)
+    for part in reversed(build_or_load(args, ())):
+        part.save_pretrained(args.output)
+    print(args.output)
+
+
+def build_or_load(args: argparse.Namespace, texts: Iterable[str]) -> tuple[Any, Any]:
+    """A new model of the named architecture, or a saved one, in fp32. A saved adapter is merged into its base."""
+    set_seed(args.seed)
+    name, parts = args.architecture, {part: getattr(args, part) for part in PARTS if getattr(args, part)}
+    if architecture := ARCHITECTURES.get(name):
+        if unknown := parts.keys() - architecture.parts:
+            raise ValueError(f"{name} takes {', '.join(map(_flag, architecture.parts))}, not {_flag(min(unknown))}.")
+        return architecture.build(args.preset or DEFAULT_PRESET, texts=texts, **parts)
+    if parts:
+        raise ValueError(f"{_flag(min(parts))} is for a new model, not a saved one.")
+    locate_checkpoint(name)
+    # An adapter finds its base by this name, from wherever it is used.
+    name = str(Path(name).absolute()) if Path(name).is_dir() else name
+    return VideoModelLoader.from_pretrained(name, dtype=torch.float32), AutoProcessor.from_pretrained(name)
+
+
+def _flag(part: str) -> str:
+    return f"--{part.replace('_', '-')}"

@@ -1,0 +1,141 @@
+"""The options that `train`, `pretrain`, `tune` and `distill` share, and the trainer that they describe."""
+
+import argparse
+import json
+import math
+import os
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..data import is_stream, table_digest
+from ..data.examples import table_texts
+from ..hardware import best_device, best_dtype
+from ..models.base import VideoPreTrainedModel
+from ..models.lora import add_lora
+from .common import positive
+from .init import DEFAULT_PRESET, add_model_options, build_or_load
+from .run_folder import WORK_FOLDER
+
+# These change neither the weights nor the meaning of a checkpoint.
+INCIDENTAL = {"run", "output", "resume", "workers", "report_to", "push_to_hub", "public", "max_broken", "save_steps"}
+INCIDENTAL |= {"trials", "json", "feature_cache", "gradient_checkpointing", "merge"}
+SEARCHED = {"learning_rate", "weight_decay"}
+STREAMED_TEXTS = 10_000  # rows to fit a new tokenizer to
+
+
+def add_training_options(parser: argparse.ArgumentParser) -> None:
+    add_model_options(parser)
+    add = parser.add_argument_group("schedule").add_argument
+    add("--max-steps", type=positive, default=-1, help="steps in each stage, in place of its epochs")
+    add("--epochs", type=float, help="epochs of the last stage")
+    add("--learning-rate", type=float, help="of the last stage")
+    add("--hyperparameters", type=Path, metavar="FILE", help="the result of `video-llms tune`")
+    add("--batch-size", type=positive, help="videos on each device, in every stage")
+    add("--accumulate", type=positive, metavar="N", help="batches in a step, in every stage")
+    add("--ema", type=float, metavar="DECAY", help="end with a moving average of the weights, such as 0.999")
+    add("--lora", type=int, nargs="?", const=16, metavar="RANK", help="train adapters (a Hub model's default; 0: none)")
+    add("--merge", action="store_true", help="save a whole model, and not the adapter alone")
+    add("--num-frames", type=positive, help="for a Hub model (default: its own sampling)")
+    add = parser.add_argument_group("running").add_argument
+    add("--precision", choices=["fp32", "bf16", "fp16"], help="default: mixed bf16 where the hardware has it")
+    add("--gradient-checkpointing", action="store_true", help="less memory, more time")
+    add("--fsdp", action="store_true", help="shard the model over the GPUs")
+    add("--workers", type=positive, default=0, help="processes that decode videos, for each device")
+    add("--feature-cache", type=Path, metavar="DIR", help="keep a frozen encoder's features here, for later runs")
+    add("--max-broken", type=float, default=0.2, metavar="SHARE", help="of clips to skip (default: %(default)s)")
+    add("--save-steps", type=positive, default=0.25, metavar="N", help="default: four times a stage, at most 500 apart")
+    add("--report-to", nargs="+", default=[], metavar="NAME", help="such as tensorboard or wandb")
+    add("--resume", action="store_true", help="go on with an unfinished run even if its settings or data differ")
+
+
+def run_settings(args: argparse.Namespace, table: Any) -> dict[str, Any]:
+    """What must be equal for a run to be the same one."""
+    settings = {name: value for name, value in vars(args).items() if name not in INCIDENTAL}
+    settings |= {
+        "hyperparameters": _searched_settings(args),
+        "table": None if is_stream(table) else table_digest(table),
+    }
+    settings["number of processes"] = int(os.environ.get("WORLD_SIZE", 1))
+    return json.loads(json.dumps(settings, default=str))
+
+
+def make_trainer(args: argparse.Namespace, table: Any, validation: Any, phase: str = "", **arguments: Any) -> Any:
+    from transformers import TrainingArguments
+
+    from ..training import trainer_class_for
+
+    if args.lora is not None and args.lora < 0:
+        raise ValueError("--lora takes a rank of 1 or more, or 0 for no adapters.")
+    model, processor = build_or_load(
+        args, table_texts(list(islice(table, STREAMED_TEXTS)) if is_stream(table) else table)
+    )
+    is_ours, trainer_class, device = isinstance(model, VideoPreTrainedModel), trainer_class_for(model), best_device()
+    if is_ours and args.num_frames:
+        raise ValueError("--num-frames is for Hub models. Ours read as many frames as their video processor says.")
+    stages = _stages(
+        args,
+        trainer_class.schedule(phase + (args.preset or getattr(model.config, "preset", None) or DEFAULT_PRESET), model),
+    )
+    if rank := (0 if is_ours else 16) if args.lora is None else args.lora:
+        model = add_lora(model, rank)
+
+    precision = args.precision or ("bf16" if best_dtype(device) == torch.bfloat16 else "fp32")
+    settings = {
+        "max_steps": args.max_steps,
+        "seed": args.seed,
+        "use_cpu": device.type == "cpu",
+        "bf16": precision == "bf16",
+        "fp16": precision == "fp16",
+        "fsdp": args.fsdp or None,
+        "activation_checkpointing": args.gradient_checkpointing,
+        "dataloader_num_workers": args.workers,
+        "eval_strategy": "no" if validation is None else "epoch",
+        "save_steps": args.save_steps,
+        "save_total_limit": 1,
+        "logging_steps": 0.05,
+        "report_to": args.report_to,
+        "disable_tqdm": False,
+    }
+    return trainer_class(
+        model,
+        TrainingArguments(str(args.output / WORK_FOLDER), **settings | arguments),
+        train_dataset=table,
+        eval_dataset=validation,
+        processing_class=processor,
+        stages=stages,
+        feature_cache_dir=args.feature_cache,
+        ema_decay=args.ema,
+        max_broken_share=args.max_broken,
+        **{} if is_ours else {"num_frames": args.num_frames},
+    )
+
+
+def _stages(args: argparse.Namespace, schedule: Any) -> list[Any]:
+    searched = _searched_settings(args)
+    if searched and searched.keys() != {stage.name for stage in schedule}:
+        raise ValueError(f"{args.hyperparameters}: is for the stages {', '.join(searched)}, which this model lacks.")
+    every = {"per_device_train_batch_size": args.batch_size, "gradient_accumulation_steps": args.accumulate}
+    last = {"num_train_epochs": args.epochs, "learning_rate": args.learning_rate}
+    every, last = ({name: value for name, value in it.items() if value is not None} for it in (every, last))
+    if not all(0 < value < math.inf for value in last.values()):
+        raise ValueError("--epochs and --learning-rate must be above 0.")
+    stages = [stage.with_arguments(**searched.get(stage.name, {}), **every) for stage in schedule]
+    return [*stages[:-1], stages[-1].with_arguments(**last)]
+
+
+def _searched_settings(args: argparse.Namespace) -> dict[str, dict[str, float]]:
+    if not args.hyperparameters:
+        return {}
+    try:
+        stages = json.loads(args.hyperparameters.read_text(encoding="utf-8-sig"))
+        searched = {name: {key: float(value) for key, value in it.items()} for name, it in stages.items()}
+    except (ValueError, TypeError, AttributeError):
+        searched = {}
+    if not searched or not all(
+        it.keys() <= SEARCHED and all(0 <= v < math.inf for v in it.values()) for it in searched.values()
+    ):
+        raise ValueError(f"{args.hyperparameters}: is not a result of `video-llms tune`.")
+    return searched

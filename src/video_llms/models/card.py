@@ -1,0 +1,104 @@
+"""The model card that every save writes, and uploading."""
+
+import copy
+import dataclasses
+import os
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from huggingface_hub import EvalResult, HfApi, ModelCard, ModelCardData
+
+TEMPLATE = Path(__file__).with_name("card.md.jinja")
+MARK = "<!-- Written by video-llms on every save. Remove this line to keep your own changes. -->"
+QA, CAPTIONING, TRACKING = "video-question-answering", "video-captioning", "grounded-video-question-answering"
+# What else may lie in a run's folder. It holds the user's own paths, labels and logs.
+PRIVATE = ["checkpoints/*", "labels/*", "runs/*", "trainer_state.json", "broken_clips.txt", ".*"]
+
+
+@dataclass
+class TrainingRecord:
+    """What a card says of a model's past. It is kept in the config, so that it outlives loading and saving."""
+
+    base_models: list[str] = field(default_factory=list)
+    task: str | None = None
+    data: list[str] = field(default_factory=list)
+    stages: list[dict[str, Any]] = field(default_factory=list)
+    scores: dict[str, float] = field(default_factory=dict)
+    broken_clips: int = 0
+    labelled_by: str | None = None
+
+    @classmethod
+    def of(cls, model: Any) -> Self:
+        stored = getattr(model.config, "training_record", None) or {}
+        record = cls(**copy.deepcopy({it.name: stored[it.name] for it in dataclasses.fields(cls) if it.name in stored}))
+        names = (getattr(module, "name_or_path", "") for module in model.modules())
+        on_hub = [name for name in names if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).exists()]
+        record.base_models = list(dict.fromkeys(record.base_models + on_hub))
+        return record
+
+    def keep_in(self, model: Any) -> None:
+        model.config.training_record = dataclasses.asdict(self)
+
+    def add_stage(self, name: str, args: Any, state: Any) -> None:
+        """The scores are then this stage's last validation loss, or none: earlier ones were of other weights."""
+        videos = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
+        settings = {
+            "optimiser": args.optim.value,
+            "learning_rate": args.learning_rate,
+            "weight_decay": args.weight_decay,
+        }
+        self.stages.append({"name": name, "steps": state.global_step, "videos": videos, **settings})
+        last = [it["eval_loss"] for it in state.log_history if "eval_loss" in it and it["step"] == state.global_step]
+        self.scores = {"loss": last[-1]} if last else {}
+
+    def add_data(self, table: Any, broken: list[str]) -> None:
+        """Counts only: names of files stay off the card."""
+        first = next(iter(table))
+        self.task = (
+            TRACKING if first.get("tracks") else QA if first.get("question") or first.get("label") else CAPTIONING
+        )
+        columns = [it for it in ("question", "answer", "caption", "label", "transcript", "tracks") if first.get(it)]
+        size = f"{len(table):,} rows" if hasattr(table, "__len__") else "A stream of rows"
+        self.data.append(f"{size} of video, {', '.join(columns)}")
+        self.broken_clips = len(broken)
+
+
+def write_card(folder: str | os.PathLike, model: Any, record: TrainingRecord) -> None:
+    """A README that someone has made their own is left alone."""
+    path, is_adapter = Path(folder, "README.md"), hasattr(model, "get_base_model")
+    if path.exists() and not re.search(f"{MARK}|### Framework versions", path.read_text(encoding="utf-8")):
+        return
+    model = model.get_base_model() if is_adapter else model
+    # TubeDETR writes no text, and no task runs MV-GPT's heads.
+    can_track = hasattr(model, "grounder") or model.config.model_type == "tubedetr"
+    task = (
+        TRACKING if can_track else (CAPTIONING if record.task == CAPTIONING else QA) if model.can_generate() else None
+    )
+    results = [
+        EvalResult(task or "video-classification", "validation", "Validation split", name, round(value, 4))
+        for name, value in record.scores.items()
+    ]
+    metadata = ModelCardData(
+        model_name=type(model).__name__,
+        library_name="peft" if is_adapter else "transformers",
+        pipeline_tag="video-text-to-text" if model.can_generate() else None,
+        base_model=record.base_models or None,
+        tags=["video-llms", *filter(None, [task, record.labelled_by and "model-labelled"])],
+        eval_results=results or None,
+    )
+    card = ModelCard.from_template(
+        metadata, str(TEMPLATE), mark=MARK, name=type(model).__name__, task=task, record=record, is_adapter=is_adapter
+    )
+    card.save(path)
+
+
+def upload_model(
+    folder: str | os.PathLike, repo_id: str, private: bool = True, token: str | None = None, **options: Any
+) -> str:
+    """Upload a saved model, its processor and its card. Returns the repository's address."""
+    api = HfApi(token=token)
+    repository = api.create_repo(repo_id, private=private, exist_ok=True)
+    api.upload_folder(repo_id=repository.repo_id, folder_path=folder, ignore_patterns=PRIVATE, **options)
+    return str(repository)

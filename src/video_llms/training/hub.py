@@ -1,0 +1,116 @@
+"""Fine-tune a Hub video-language model, with the prompts that the pipeline gives it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch.nn import functional as F
+
+from ..data import Example, Segment
+from ..data.examples import labelled_examples
+from ..models.hub import HubPrompter
+from ..models.lora import base_of
+from ..models.losses import IGNORED_LABEL, token_loss
+from ..models.packing import SHARED, additive_mask, can_pack, visible_to
+from .examples import Item, VideoCollator, VideoReader
+from .stages import ADAMW, ONE_AT_A_TIME, Stage
+from .trainer import ANY_HUB_MODEL, VideoTrainer
+
+SHORT_ANSWER_WORDS = 3
+TUNE = Stage("train", arguments=ADAMW | ONE_AT_A_TIME).with_arguments(learning_rate=3e-4, num_train_epochs=1)
+
+
+@dataclass
+class HubReader(VideoReader):
+    num_frames: int | None = None
+
+    def process(self, segment: Segment) -> dict[str, Any]:
+        return dict(self.processor.encode_video(segment.video, num_frames=self.num_frames, **segment.window))
+
+
+class HubCollator(VideoCollator):
+    """One video's prompt, then all its questions and answers, which a mask hides from each other."""
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        self.model = base_of(model)
+        super().__init__(HubPrompter(self.model, processor))
+
+    def encode_examples(self, examples: Sequence[Example]) -> list[tuple[list[int], list[int]]]:
+        """Every other short answer follows the request for one, which scoring adds and `ask` does not."""
+        prompter, encoded = self.processor, []
+        for number, (question, answer, transcript, _) in enumerate(examples):
+            if question and number % 2 == 0 and len(answer.split()) <= SHORT_ANSWER_WORDS:
+                question = f"{question} {prompter.short_answer_prompt}"
+            prompt = prompter.encode_question(question or prompter.caption_prompt, transcript)
+            encoded.append((prompt, prompter.encode_choice(answer)[0]))
+        self._check_length(0, encoded)
+        return encoded
+
+    def __call__(self, items: Sequence[Item]) -> dict[str, Any]:
+        if len(items) > 1:
+            raise ValueError("A Hub model takes one video at a time. Raise gradient_accumulation_steps, not the batch.")
+        video, pairs = items[0]["video"], self.encode_examples(items[0]["examples"])
+        shape = video["input_ids"].shape
+        self._check_length(shape[1], pairs)
+        texts = [prompt + answer[:-1] for prompt, answer in pairs]
+        owner = torch.tensor([SHARED] * shape[1] + [number for number, text in enumerate(texts) for _ in text])
+        targets = torch.tensor([it for prompt, answer in pairs for it in [IGNORED_LABEL] * (len(prompt) - 1) + answer])
+
+        first = self.model._prepare_position_ids_for_generation(video["input_ids"], dict(video))
+        offsets = torch.cat([torch.arange(len(text)) for text in texts])
+        inputs = {name: F.pad(it, (0, len(offsets))) if it.shape == shape else it for name, it in video.items()}
+        inputs["input_ids"][0, shape[1] :] = torch.tensor([token_id for text in texts for token_id in text])
+        mask = (
+            additive_mask(visible_to(owner[None]), self.model.dtype) if len(pairs) > 1 else torch.ones_like(owner)[None]
+        )
+        return inputs | {
+            "attention_mask": mask,
+            "position_ids": torch.cat([first, first[..., -1:] + 1 + offsets], -1),
+            "logits_to_keep": shape[1] + (targets != IGNORED_LABEL).nonzero()[:, 0],
+            # Trainer counts a causal model's labels from the second.
+            "labels": F.pad(targets[targets != IGNORED_LABEL], (1, 0), value=IGNORED_LABEL)[None],
+            "use_cache": False,
+        }
+
+    def _check_length(self, video: int, pairs: list[tuple[list[int], list[int]]]) -> None:
+        limit = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
+        if limit and (length := video + max(len(prompt) + len(answer) for prompt, answer in pairs)) > limit:
+            raise ValueError(
+                f"The video and text take {length:,} tokens, and the model takes {limit:,}. "
+                "Shorten the text or lower num_frames."
+            )
+
+
+class HubVideoTrainer(VideoTrainer, model_type=ANY_HUB_MODEL):
+    """A `VideoTrainer` for any model that the pipeline takes from the Hub. Give it adapters with `add_lora` first.
+
+    Args:
+        num_frames: Frames to read from each video. By default, the model's own sampling.
+    """
+
+    schedules = dict.fromkeys(("tiny", "small", "paper"), (TUNE,))
+
+    def __init__(self, *args: Any, num_frames: int | None = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs | {"compute_loss_func": _answer_loss})
+        self.num_frames = self.trainer_kwargs["num_frames"] = num_frames
+
+    @classmethod
+    def collator_for(cls, model: Any, processor: Any) -> VideoCollator:
+        return HubCollator(model, processor)
+
+    def video_reader(self, train: bool) -> VideoReader:
+        """A model that no mask can steer takes one row at a time, with one of its references."""
+        prompter, packs = HubPrompter(base_of(self.model), self.processing_class), can_pack(base_of(self.model))
+        options = {} if packs else {"max_rows": 1}
+        make_examples = self.stages[-1].examples if packs else _one_example
+        return HubReader(prompter, make_examples, self.broken_clips, train, num_frames=self.num_frames, **options)
+
+
+def _one_example(row: Mapping[str, Any]) -> list[Example]:
+    examples = labelled_examples(row)
+    return [examples[int(torch.randint(len(examples), ()))]]
+
+
+def _answer_loss(outputs: Any, labels: torch.Tensor, num_items_in_batch: torch.Tensor | None) -> torch.Tensor:
+    return token_loss(outputs.logits, labels[:, 1:], num_items_in_batch)
