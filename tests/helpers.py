@@ -9,7 +9,12 @@ from http.server import ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
+import tiny_models
 import torch
+from transformers import TrainingArguments
+
+from video_llms.data.tracks import parse_tracks
+from video_llms.training import trainer_class_for
 
 AWKWARD = Path(__file__).parent / "media" / "awkward"
 REFERENCE = Path(__file__).parent / "reference"
@@ -23,6 +28,22 @@ def noise(frames=4, height=32, width=48, seed=0):
     return (
         torch.rand(frames, 3, height, width, generator=generator) * torch.rand(3, 1, 1, generator=generator) * 255
     ).byte()
+
+
+def few_rows():
+    """A few rows in memory that any of our architectures can train on."""
+    tracks = parse_tracks({"frame_ids": [0, 3], "boxes": [[4, 4, 20, 20], [9, 6, 30, 28]]})
+    return [
+        {"video": noise(seed=seed), "question": "Who is there?", "answer": answer, "tracks": tracks}
+        for seed, answer in enumerate(["red", "green", "blue"])
+    ]
+
+
+def make_trainer(folder, table, stages="paper", trainer_options=(), make=tiny_models.resnet_vllm, **arguments):
+    model, processor = make()
+    args = TrainingArguments(folder, **{"max_steps": 2, "save_strategy": "no", "use_cpu": True, **arguments})
+    options = {"train_dataset": table, "processing_class": processor, "stages": stages, **dict(trainer_options)}
+    return trainer_class_for(model)(model, args, **options)
 
 
 def ffmpeg(*arguments):

@@ -1,9 +1,13 @@
 """On tensors and random weights, so that they need neither FFmpeg nor a download."""
 
+import subprocess
+import sys
+
 import pytest
+import sharded_run
 import tiny_models
 import torch
-from helpers import TASK, assert_same_answers, noise
+from helpers import TASK, assert_same_answers, few_rows, make_trainer, noise
 from transformers import TrainingArguments, pipeline
 
 from video_llms import ResNetVLLMTrainer, Stage
@@ -41,3 +45,30 @@ def test_mixed_precision_training_learns(precision, tmp_path):
     args = TrainingArguments(tmp_path, max_steps=150, learning_rate=1e-3, save_strategy="no", **{precision: True})
     ResNetVLLMTrainer(model, args, train_dataset=rows, processing_class=processor, stages=stages).train()
     assert [it[0]["answer"] for it in pipeline(TASK, model=model, processor=processor)(rows)] == ["red", "blue"]
+
+
+@pytest.mark.parametrize("make", tiny_models.ALL_OUR_MODELS)
+def test_every_architecture_trains_in_mixed_precision(make, tmp_path):
+    trainer = make_trainer(
+        tmp_path, few_rows(), "tiny", make=make, max_steps=20, use_cpu=False, bf16=True, logging_steps=10
+    )
+    trainer.train()
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    assert trainer.model.device.type == "cuda" and losses[-1] < losses[-2]
+
+
+@pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+def test_fsdp_really_shards_and_its_average_matches_ddps(tmp_path):
+    for mode in ("fsdp", "ddp"):
+        launch = [
+            sys.executable,
+            "-m",
+            "torch.distributed.run",
+            "--nproc-per-node=2",
+            "--standalone",
+            "--local-addr=127.0.0.1",
+        ]
+        subprocess.run([*launch, sharded_run.__file__, mode, tmp_path / mode], check=True)
+    (was_sharded, sharded), (_, whole) = (torch.load(tmp_path / mode / "result.pt") for mode in ("fsdp", "ddp"))
+    assert was_sharded == [True, True]
+    torch.testing.assert_close(sharded, whole, atol=1e-4, rtol=0)

@@ -139,6 +139,10 @@ def grounded_qa(**overrides):
     return our_model("grounded-qa", **overrides)
 
 
+def reference_clip():
+    return (torch.arange(4 * 3 * 32 * 32) * 7 % 251).byte().view(4, 3, 32, 32)
+
+
 def save(parts, folder):
     for part in parts:
         part.save_pretrained(folder)

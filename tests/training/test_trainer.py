@@ -7,7 +7,7 @@ import pytest
 import tiny_models
 import torch
 from datasets import Dataset
-from helpers import AWKWARD, TASK, noise
+from helpers import AWKWARD, TASK, make_trainer, noise
 from safetensors.torch import load_file
 from transformers import TrainerCallback, TrainingArguments, pipeline
 
@@ -20,14 +20,6 @@ HEAD = Stage("head", ("temporal_encoder", "projector", "language_model"))
 @pytest.fixture(scope="module")
 def table(scenes):
     return load_table(scenes / "train.jsonl")
-
-
-def make_trainer(folder, table, stages="paper", trainer_options=(), **arguments):
-    model, processor = tiny_models.resnet_vllm()
-    args = TrainingArguments(folder, **{"max_steps": 2, "save_strategy": "no", "use_cpu": True, **arguments})
-    return ResNetVLLMTrainer(
-        model, args, train_dataset=table, processing_class=processor, stages=stages, **dict(trainer_options)
-    )
 
 
 def trained_weights(*args, **kwargs):
@@ -74,14 +66,16 @@ def test_frozen_parts_stay_bit_identical(table, tmp_path):
     }
 
 
-def test_accumulation_equals_a_larger_batch(table, tmp_path):
-    uneven = table.select([0, 1, 2, 4, 8, 9, 12])
-    options = {"optim": "sgd", "learning_rate": 0.1, "max_grad_norm": 0}
-    large = trained_weights(tmp_path, uneven, [HEAD], per_device_train_batch_size=4, **options)
-    small = trained_weights(
-        tmp_path, uneven, [HEAD], per_device_train_batch_size=1, gradient_accumulation_steps=4, **options
-    )
+@pytest.mark.parametrize("make", tiny_models.OUR_MODELS)
+def test_accumulation_equals_a_larger_batch_and_the_frozen_encoder_stays_bit_identical(make, table, tmp_path):
+    uneven, start = table.select([0, 1, 2, 4, 8, 9, 12]), make()[0]
+    (encoder,) = (name for name, module in start.named_modules() if module is start.frame_encoder)
+    options = {"stages": [Stage("head", frozen=(encoder,))], "make": make, "optim": "sgd", "learning_rate": 0.1}
+    large = trained_weights(tmp_path, uneven, per_device_train_batch_size=4, **options)
+    small = trained_weights(tmp_path, uneven, per_device_train_batch_size=1, gradient_accumulation_steps=4, **options)
     torch.testing.assert_close(small, large, atol=1e-4, rtol=0)
+    unchanged = {name for name, weight in start.state_dict().items() if torch.equal(weight, large[name])}
+    assert {name for name in large if name.startswith(encoder)} <= unchanged < large.keys()
 
 
 @pytest.mark.parametrize("stop_after", [2, 6])

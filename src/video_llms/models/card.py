@@ -78,7 +78,7 @@ def write_card(folder: str | os.PathLike, model: Any, record: TrainingRecord) ->
     )
     results = [
         EvalResult(task or "video-classification", "validation", "Validation split", name, round(value, 4))
-        for name, value in record.scores.items()
+        for name, value in sorted(record.scores.items())
     ]
     metadata = ModelCardData(
         model_name=type(model).__name__,

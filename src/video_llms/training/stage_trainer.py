@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from accelerate.utils import broadcast, send_to_device
-from transformers import Trainer
+from transformers import PreTrainedModel, Trainer
 from transformers.trainer_utils import EvalLoopOutput, TrainOutput
 
 from ..data import Table, is_stream
@@ -71,6 +71,13 @@ class StageTrainer(Trainer):
             if isinstance(module, torch.nn.modules.batchnorm._BatchNorm):
                 broadcast(list(module.buffers()))
         return output
+
+    def get_batch_samples(self, *args: Any, **kwargs: Any) -> tuple[list, Any]:
+        """Resumed from a stage's very last step, Trainer would take one more if that was not the end of an epoch."""
+        if self.state.global_step >= self.state.max_steps:
+            self.control.should_training_stop = True
+            return [], None
+        return super().get_batch_samples(*args, **kwargs)
 
     def training_step(self, *args: Any, **kwargs: Any) -> torch.Tensor:
         """Every process stops together, and before the weights change."""
@@ -136,6 +143,11 @@ class StageTrainer(Trainer):
             self._checkpoints.begin(output_dir)
             if self._average:
                 self._average.save(output_dir, self.args)
+            if isinstance(self.model, PreTrainedModel) and not self.is_fsdp_enabled and self.args.should_save:
+                # Trainer resumes by the weights' names in memory, and would quietly miss any saved under older ones.
+                self.model.save_pretrained(output_dir, save_original_format=False)
+                self.processing_class.save_pretrained(output_dir)
+                return
         super().save_model(output_dir, _internal_call)
 
     def _require_finite(self, is_finite: torch.Tensor, what: str) -> None:

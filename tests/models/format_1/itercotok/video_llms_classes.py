@@ -1,0 +1,1 @@
+from video_llms import *  # noqa: F403
