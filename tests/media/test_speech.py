@@ -128,6 +128,15 @@ def test_utterances_come_from_a_folder_or_a_column(video, tmp_path):
         assert list(table["next_transcript"]) == [CUES[1].text, None]
 
 
+def test_a_broken_video_in_a_narrated_folder_is_skipped(video, tmp_path):
+    video.with_suffix(".srt").write_text(SRT, encoding="utf-8")
+    shutil.copy(AWKWARD / "truncated.webm", tmp_path)
+    with pytest.warns(UserWarning, match="truncated.webm"):
+        assert len(load_utterances(tmp_path, max_broken_share=0.5)) == 1
+    with pytest.raises(VideoError, match=r"Over 20%.*truncated\.webm"):
+        load_utterances(tmp_path)
+
+
 @pytest.mark.parametrize("suffix", [".mp4", ".mkv", ".ts"])
 def test_sound_is_placed_by_playback_time(suffix, tmp_path):
     time = torch.arange(4 * 16_000) / 16_000

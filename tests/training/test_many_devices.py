@@ -1,3 +1,4 @@
+import json
 import socket
 import subprocess
 import sys
@@ -15,19 +16,22 @@ from video_llms import load_table
 CONFIGS = Path(__file__).parents[2] / "examples" / "distributed"
 
 
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
     """One process's results, and those of two."""
     alone, together = tmp_path_factory.mktemp("alone"), tmp_path_factory.mktemp("together")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
     launch = [
         sys.executable,
         "-m",
         "torch.distributed.run",
         "--nproc-per-node=2",
         "--master-addr=127.0.0.1",
-        f"--master-port={port}",
+        f"--master-port={free_port()}",
     ]
     done = subprocess.run([*launch, two_processes.__file__, together], capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr[-4000:]
@@ -76,3 +80,17 @@ def test_fsdp_is_refused_where_it_would_be_ignored(tmp_path):
 @pytest.mark.parametrize(("name", "kind"), [("ddp.yaml", "MULTI_GPU"), ("fsdp.yaml", "FSDP")])
 def test_accelerate_reads_the_configs(name, kind):
     assert load_config_from_file(str(CONFIGS / name)).distributed_type == kind
+
+
+def test_the_command_runs_under_accelerate_with_the_config_that_we_ship(scenes, tiny_model, tmp_path):
+    launch = [sys.executable, "-m", "accelerate.commands.launch", "--config_file", CONFIGS / "ddp.yaml"]
+    launch += ["--num_processes=2", "--main_process_ip=127.0.0.1", f"--main_process_port={free_port()}"]
+    data = ["--train", scenes / "train.jsonl", "--validation", scenes / "test.jsonl", "--max-steps", "2"]
+    done = subprocess.run(
+        [*launch, "-m", "video_llms", "train", tiny_model, *data, "--output", tmp_path / "m"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.stdout.strip() == str(tmp_path / "m"), done.stderr
+    record = json.loads((tmp_path / "m" / "config.json").read_text())["training_record"]
+    assert [stage["videos"] for stage in record["stages"]] == [16, 16] and "accuracy" in record["scores"]

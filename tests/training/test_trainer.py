@@ -1,14 +1,11 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import pytest
 import tiny_models
 import torch
 from datasets import Dataset
 from helpers import AWKWARD, TASK, make_trainer, noise
-from safetensors.torch import load_file
 from transformers import TrainerCallback, TrainingArguments, pipeline
 
 from video_llms import ResNetVLLMTrainer, Stage, build_resnet_vllm, load_metric, load_table, load_video
@@ -167,18 +164,3 @@ def test_a_random_resnet_learns_motion_and_order_from_the_order_of_frames(tmp_pa
     print(json.dumps([ordered, shuffled]))
     assert min(ordered["accuracy"], *(ordered["accuracy_by_type"][kind] for kind in ("direction", "order"))) > 0.9
     assert max(shuffled["direction"], shuffled["order"]) < 0.7
-
-
-def test_two_processes_train_through_both_stages(scenes, tiny_model, tmp_path):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--standalone",
-        "--local-addr=127.0.0.1",
-    ]
-    train = ["train", tiny_model, "--train", scenes / "train.jsonl", "--output", tmp_path / "out", "--max-steps", "2"]
-    done = subprocess.run([*launch, "-m", "video_llms", *train], capture_output=True, text=True)
-    assert done.stdout.strip() == str(tmp_path / "out"), done.stderr
-    assert len(changed_parts(load_file(tmp_path / "out" / "model.safetensors"))) == 4

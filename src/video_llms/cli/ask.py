@@ -7,6 +7,7 @@ from typing import Any
 
 from ..media import open_source, video_duration
 from ..pipelines.explanation import check_explains, explain_answers
+from ..tasks import QA
 from ..text import check_text
 from .common import add_answer_options, add_command, add_video_options, check_new_file, load_pipeline, positive
 
@@ -33,7 +34,7 @@ def ask(args: argparse.Namespace) -> None:
         check_new_file(args.explain, (".png", ".jpg", ".jpeg"))
     with open_source(args.video) as video:
         video_duration(video, args.start, args.end)  # a bad file fails before the model is downloaded
-        qa = load_pipeline("video-question-answering", args.model, args.dtype)
+        qa = load_pipeline(QA, args.model, args.dtype)
         model, processor = qa.answerer.model, qa.answerer.prompter
         if args.explain:
             check_explains(model)

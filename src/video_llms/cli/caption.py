@@ -12,6 +12,7 @@ from tqdm.auto import tqdm
 from ..data import Segment
 from ..files import written_whole
 from ..media import Cue, format_subtitles, video_duration
+from ..tasks import CAPTIONING
 from .common import add_answer_options, add_command, add_video_options, check_new_file, load_pipeline, positive
 
 SUFFIXES = (".vtt", ".srt", ".json")
@@ -53,7 +54,7 @@ def caption(args: argparse.Namespace) -> None:
 
 
 def _captions(args: argparse.Namespace, ends: list[float]) -> Iterator[dict[str, Any]]:
-    captioner = load_pipeline("video-captioning", args.model, args.dtype)
+    captioner = load_pipeline(CAPTIONING, args.model, args.dtype)
     names = ("start", "end", "transcript", "num_frames", "num_beams", "max_new_tokens")
     options, start = {name: getattr(args, name) for name in names}, args.start or 0.0
     names_of = [Segment(video).name for video in args.videos]

@@ -11,14 +11,13 @@ from ..checkpoints import checkpoint_identity
 from ..hardware import best_device, best_dtype
 from ..models import ARCHITECTURES
 from ..pipelines import DEFAULT_MODEL
+from ..tasks import QA
 from ..text import check_text
 from .common import add_command, load_pipeline, positive, result_lines
 from .evaluate import report_errors
 from .run_folder import LABELS_FOLDER, WORK_FOLDER, check_is_free
 from .train import fit
 from .training_options import add_training_options
-
-TASK = "video-question-answering"
 
 
 class AddChoices(argparse.Action):
@@ -59,7 +58,7 @@ def distill(args: argparse.Namespace) -> None:
 
     labels, dtype = args.output / LABELS_FOLDER, str(best_dtype(best_device())).removeprefix("torch.")
     load_teacher, predictions = (
-        partial(load_pipeline, TASK, args.teacher, dtype),
+        partial(load_pipeline, QA, args.teacher, dtype),
         PredictionsFile(labels / "teacher.jsonl"),
     )
     identity = f"{checkpoint_identity(args.teacher)} in {dtype}"
@@ -69,7 +68,7 @@ def distill(args: argparse.Namespace) -> None:
     train, held_out = map(load_table, write_model_labels(predictions, labels, teacher, args.hold_out, args.seed))
 
     fit(args, train, None, finish=lambda trainer: setattr(trainer.record, "labelled_by", teacher))
-    student = load_pipeline(TASK, str(args.output), dtype)
+    student = load_pipeline(QA, str(args.output), dtype)
     report = compare_with_teacher(student, load_teacher(num_frames=args.teacher_frames), train, held_out)
     (labels / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")
     print(json.dumps(report) if args.json else "\n".join(result_lines(report)))

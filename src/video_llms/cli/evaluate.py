@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from ..checkpoints import checkpoint_identity
 from ..files import written_whole
 from ..hardware import best_device, best_dtype
+from ..tasks import QA, TRACKING
 from ..text import check_text
 from .common import add_answer_options, add_command, check_new_file, load_pipeline, result_lines
 
@@ -136,7 +137,7 @@ def _run(
     tracking = "tracks" in table.column_names or getattr(args, "track", False) or args.benchmark == "perception-test"
     if tracking and output and output.is_csv:
         raise ValueError(f"{output.path}: tracks do not fit a spreadsheet. Use a .jsonl file.")
-    task = "grounded-video-question-answering" if tracking else "video-question-answering"
+    task = TRACKING if tracking else QA
     dtype = str(best_dtype(best_device())).removeprefix("torch.") if args.dtype == "auto" else args.dtype
     return predict_to_file(
         partial(load_pipeline, task, args.model, dtype),

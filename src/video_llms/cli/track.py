@@ -9,6 +9,7 @@ from typing import Any
 from ..media import draw_tracks, open_source, video_duration
 from ..media.drawing import SUFFIXES
 from ..pipelines.tracking.pipeline import DEFAULT_DETECTOR, FILLS
+from ..tasks import TRACKING
 from ..text import check_text
 from .common import add_answer_options, add_command, add_video_options, check_new_file, load_pipeline
 
@@ -35,7 +36,7 @@ def track(args: argparse.Namespace) -> None:
     names = ("start", "end", "fps", "fill", "threshold", "num_frames", "max_new_tokens")
     with open_source(args.video) as video:
         video_duration(video, args.start, args.end)  # a bad file fails before the model is downloaded
-        tracker = load_pipeline("grounded-video-question-answering", args.model, args.dtype, grounder=args.grounder)
+        tracker = load_pipeline(TRACKING, args.model, args.dtype, grounder=args.grounder)
         results = tracker(video, question, **{name: getattr(args, name) for name in names})
         if args.output:
             draw_tracks(video, results[0]["tracks"], args.output)

@@ -57,7 +57,8 @@ def pretrain(args: argparse.Namespace) -> None:
     """Pretrain IterCoTok or MV-GPT on what is said in unlabelled videos."""
     from ..data.utterances import load_utterances
 
-    fit(args, load_utterances(args.train), load_utterances(args.validation) if args.validation else None, "pretrain-")
+    load = partial(load_utterances, max_broken_share=args.max_broken)
+    fit(args, load(args.train), load(args.validation) if args.validation else None, "pretrain-")
     _deliver(args)
 
 

@@ -12,6 +12,7 @@ import torch
 
 from ..data import is_stream, table_digest
 from ..data.examples import table_texts
+from ..data.rows import MAX_BROKEN_SHARE
 from ..hardware import best_device, best_dtype
 from ..models.base import VideoPreTrainedModel
 from ..models.lora import add_lora
@@ -45,7 +46,13 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--fsdp", action="store_true", help="shard the model over the GPUs")
     add("--workers", type=positive, default=0, help="processes that decode videos, for each device")
     add("--feature-cache", type=Path, metavar="DIR", help="keep a frozen encoder's features here, for later runs")
-    add("--max-broken", type=float, default=0.2, metavar="SHARE", help="of clips to skip (default: %(default)s)")
+    add(
+        "--max-broken",
+        type=float,
+        default=MAX_BROKEN_SHARE,
+        metavar="SHARE",
+        help="of clips to skip (default: %(default)s)",
+    )
     add("--save-steps", type=positive, default=0.25, metavar="N", help="default: four times a stage, at most 500 apart")
     add("--report-to", nargs="+", default=[], metavar="NAME", help="such as tensorboard or wandb")
     add("--resume", action="store_true", help="go on with an unfinished run even if its settings or data differ")

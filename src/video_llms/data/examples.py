@@ -53,10 +53,7 @@ def table_texts(table: Table) -> Iterator[str]:
     """What a new tokenizer is fitted to."""
     for row in iterate_rows(table):
         question, references = question_and_references(row)
-        yield from filter(
-            None,
-            [*(text for reference in references or [None] for text in (question, reference)), row.get("transcript")],
-        )
+        yield from filter(None, [*[question] * max(len(references), 1), *references, row.get("transcript")])
 
 
 def _halves(text: str) -> tuple[str, str]:

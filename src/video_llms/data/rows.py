@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 Table: TypeAlias = "Dataset | list[dict[str, Any]]"
 
 ROWS_PER_READ = 64  # few enough that rows which hold whole videos fit in memory
+MAX_BROKEN_SHARE = 0.2  # of the clips, which training may skip
 LABEL_QUESTION = "What is happening?"
 
 

@@ -47,11 +47,11 @@ def load_table(
     Raises:
         TableError: A column is missing, a cell is empty or a video does not exist. The message gives the rows.
     """
-    options = {"source": source, "split": split, "needs_target": needs_target, "streaming": streaming}
+    read = partial(_read_rows, source, split, needs_target, streaming)
     if streaming:
-        next(_read_rows(**options), None)  # a wrong name or header fails now
-        return IterableDataset.from_generator(partial(_read_rows, **options))
-    return build_table(_read_rows(**options), "<dataset>" if isinstance(source, Dataset) else str(source))
+        next(read(), None)  # a wrong name or header fails now
+        return IterableDataset.from_generator(read)
+    return build_table(read(), "<dataset>" if isinstance(source, Dataset) else str(source))
 
 
 def _read_rows(source: Any, split: str | None, needs_target: bool, streaming: bool) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Narrated videos, cut into the utterances that pretraining learns from."""
 
 import os
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import zip_longest
@@ -10,10 +11,10 @@ from typing import Any
 from datasets import Dataset
 from tqdm.auto import tqdm
 
-from ..media import Cue, load_transcript, open_source, video_duration
+from ..media import Cue, VideoError, load_transcript, open_source, video_duration
 from ..media.whisper import DEFAULT_SPEECH_MODEL
 from .columns import TableError
-from .rows import Segment, iterate_rows
+from .rows import MAX_BROKEN_SHARE, Segment, iterate_rows
 from .tables import build_table, load_table
 
 MIN_SECONDS = 5.0
@@ -25,6 +26,7 @@ def load_utterances(
     *,
     min_seconds: float = MIN_SECONDS,
     speech_model: str | None = DEFAULT_SPEECH_MODEL,
+    max_broken_share: float = MAX_BROKEN_SHARE,
 ) -> Dataset:
     """One row for each utterance in a folder or table of videos. No labels are needed.
 
@@ -33,6 +35,7 @@ def load_utterances(
     Args:
         source: Anything that `load_table` takes.
         min_seconds: Cues are joined until they last this long.
+        max_broken_share: Videos that cannot be read are skipped with a warning, up to this share of all.
 
     Returns:
         The columns `video`, `start`, `end`, `transcript`, and `next_transcript` for the utterance that follows.
@@ -41,17 +44,18 @@ def load_utterances(
     for row in iterate_rows(load_table(source, split, needs_target=False)):
         videos[row["video"]][Segment.of(row)] = row.get("transcript")
 
-    rows = []
+    rows: list[dict[str, Any]] = []
+    broken = []
     for video, segments in tqdm(videos.items(), "Finding speech", unit="video", disable=None):
-        with open_source(video) as opened:
-            duration, passages, given = video_duration(opened), [], []
-            for segment, text in segments.items():
-                if text is None:
-                    passages.append(load_transcript(opened, **segment.window, speech_model=speech_model))
-                elif text:
-                    given.append(Cue(segment.start or 0.0, segment.end or duration, text))
-        for cues in (*passages, sorted(given)):
-            rows += _rows(video, join_cues(cues, min_seconds), duration)
+        try:
+            rows += _video_rows(video, segments, min_seconds, speech_model)
+        except VideoError as error:
+            broken.append(str(error))
+            if len(broken) > max_broken_share * len(videos):
+                raise VideoError(
+                    f"Over {max_broken_share:.0%} of the videos cannot be read: {'; '.join(broken[-3:])}"
+                ) from None
+            warnings.warn(f"Skipping {error}", stacklevel=2)
     name = "<dataset>" if isinstance(source, Dataset) else str(Path(source))
     if not rows:
         raise TableError(f"{name}: no video has any speech, subtitles or transcript.")
@@ -67,6 +71,21 @@ def join_cues(cues: Iterable[Cue], min_seconds: float) -> list[Cue]:
             cue = Cue(last.start, max(last.end, cue.end), f"{last.text} {cue.text}")
         joined.append(cue)
     return joined
+
+
+def _video_rows(
+    video: str, segments: dict[Segment, str | None], min_seconds: float, speech_model: str | None
+) -> list[dict[str, Any]]:
+    """Segments with a transcript follow on from each other. Each without one is a passage of its own."""
+    with open_source(video) as opened:
+        duration = video_duration(opened)
+        passages = [
+            load_transcript(opened, **segment.window, speech_model=speech_model)
+            for segment, text in segments.items()
+            if text is None
+        ]
+    given = sorted(Cue(it.start or 0.0, it.end or duration, text) for it, text in segments.items() if text)
+    return [row for cues in (*passages, given) for row in _rows(video, join_cues(cues, min_seconds), duration)]
 
 
 def _rows(video: str, utterances: list[Cue], duration: float) -> Iterator[dict[str, Any]]:

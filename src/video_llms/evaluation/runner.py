@@ -58,6 +58,7 @@ def predict_rows(
         segment, predictions, requests = Segment.of(rows[0]), [], []
         for index, row in zip(indices, rows, strict=True):
             question, references = question_and_references(row)
+            references = [] if tracking and qa.qa is None else references  # a grounder alone gives no answer
             requests.append(
                 {"question": question} if tracking else _request(row, labels, qa.answerer.prompter, instruction)
             )

@@ -9,6 +9,7 @@ from transformers import pipeline
 from ..data.benchmarks import find_benchmark
 from ..metrics import load_metric
 from ..metrics.llm_judge import with_rubric_mean
+from ..tasks import QA, TRACKING
 from .predictions import Prediction
 from .runner import predict_rows
 
@@ -96,7 +97,7 @@ def _judge(rows: list[Prediction], judge: dict[str, Any], by_rubric: bool) -> di
 
 def score_model(model: Any, processor: Any, table: Any, device: Any = None, **options: Any) -> dict[str, Any]:
     """Predict a table with a model in memory, and score it. `options` go to the pipeline."""
-    task = "grounded-video-question-answering" if "tracks" in table.column_names else "video-question-answering"
+    task = TRACKING if getattr(model, "can_track", False) else QA
     predictor = pipeline(task, model=model, processor=processor, device=device)
     return score_predictions(
         row for rows in predict_rows(predictor, table, instruction=None, **options) for row in rows

@@ -45,8 +45,9 @@ def load_audio(
     """Mono samples from `start` to `end` seconds of playback, or until the sound ends. Empty if there is none."""
     with open_source(source) as video:
         track, start = find_sound(video), start or 0.0
-        if isinstance(video, Clip) or track is None or start >= (end := min(end or track.end, track.end)):
+        if isinstance(video, Clip) or track is None or start >= min(end or track.end, track.end):
             return torch.empty(0)
+        end = min(end or track.end, track.end)
         if end - start > MAX_SECONDS:
             raise VideoError(f"{video.name}: over {MAX_SECONDS // 3600} hours of sound; set start and end")
         video.file.seek(0)

@@ -7,6 +7,7 @@ from typing import Any
 from transformers import ProcessorMixin
 
 MODULE = "video_llms_classes"
+SOURCE = "import video_llms\n\n\ndef __getattr__(name):\n    return getattr(video_llms, name)\n"
 
 
 class InstalledClass:
@@ -33,4 +34,4 @@ def auto_map(**classes: type) -> dict[str, str]:
 
 def write_module(folder: str | os.PathLike) -> None:
     Path(folder).mkdir(parents=True, exist_ok=True)
-    Path(folder, f"{MODULE}.py").write_text("from video_llms import *  # noqa: F403\n", encoding="utf-8")
+    Path(folder, f"{MODULE}.py").write_text(SOURCE, encoding="utf-8")

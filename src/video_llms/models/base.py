@@ -43,6 +43,7 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
     input_modalities = ("video", "text")
     supports_gradient_checkpointing = True
     _supports_sdpa = True
+    can_track = False
     video_input_names: tuple[str, ...] = ()  # what `embed_video` takes besides the frames
 
     @property
@@ -91,8 +92,9 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
     def train(self, mode: bool = True) -> Self:
         """Frozen parts stay in evaluation mode, or their BatchNorm statistics would keep moving."""
         super().train(mode)
-        for part in filter(is_frozen, [*self.children(), self.frame_encoder] if mode else []):
-            part.eval()
+        for part in [*self.children(), self.frame_encoder] if mode else []:
+            if part is not None and is_frozen(part):
+                part.eval()
         return self
 
     def save_pretrained(self, save_directory: str | os.PathLike, is_main_process: bool = True, **kwargs: Any) -> None:
@@ -111,8 +113,8 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
         super()._init_weights(module)
         if isinstance(module, nn.Linear):
             init.normal_(module.weight, std=getattr(module, "gain", 0.5) * module.in_features**-0.5)
-        elif hasattr(module, "init_own_weights"):
-            module.init_own_weights()
+        elif init_own_weights := getattr(module, "init_own_weights", None):
+            init_own_weights()
 
 
 def with_gain(layer: nn.Linear, gain: float) -> nn.Linear:

@@ -10,9 +10,10 @@ from typing import Any, Self
 
 from huggingface_hub import EvalResult, HfApi, ModelCard, ModelCardData
 
+from ..tasks import CAPTIONING, QA, TRACKING
+
 TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARK = "<!-- Written by video-llms on every save. Remove this line to keep your own changes. -->"
-QA, CAPTIONING, TRACKING = "video-question-answering", "video-captioning", "grounded-video-question-answering"
 # What else may lie in a run's folder. It holds the user's own paths, labels and logs.
 PRIVATE = ["checkpoints/*", "labels/*", "runs/*", "trainer_state.json", "broken_clips.txt", ".*"]
 
@@ -71,11 +72,8 @@ def write_card(folder: str | os.PathLike, model: Any, record: TrainingRecord) ->
     if path.exists() and not re.search(f"{MARK}|### Framework versions", path.read_text(encoding="utf-8")):
         return
     model = model.get_base_model() if is_adapter else model
-    # TubeDETR writes no text, and no task runs MV-GPT's heads.
-    can_track = hasattr(model, "grounder") or model.config.model_type == "tubedetr"
-    task = (
-        TRACKING if can_track else (CAPTIONING if record.task == CAPTIONING else QA) if model.can_generate() else None
-    )
+    task = (CAPTIONING if record.task == CAPTIONING else QA) if model.can_generate() else None  # None for a head
+    task = TRACKING if getattr(model, "can_track", False) else task
     results = [
         EvalResult(task or "video-classification", "validation", "Validation split", name, round(value, 4))
         for name, value in sorted(record.scores.items())
@@ -100,5 +98,5 @@ def upload_model(
     """Upload a saved model, its processor and its card. Returns the repository's address."""
     api = HfApi(token=token)
     repository = api.create_repo(repo_id, private=private, exist_ok=True)
-    api.upload_folder(repo_id=repository.repo_id, folder_path=folder, ignore_patterns=PRIVATE, **options)
+    api.upload_folder(repo_id=repository.repo_id, folder_path=Path(folder), ignore_patterns=PRIVATE, **options)
     return str(repository)

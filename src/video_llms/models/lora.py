@@ -39,7 +39,7 @@ def add_lora(model: PreTrainedModel, rank: int = 16, **options: Any) -> Any:
     layers -= {part.get_output_embeddings() for part in adapted}  # it may share its weights with the embeddings
     targets = [name for name, module in model.named_modules() if module in layers]
 
-    settings = {"r": rank, "lora_alpha": 2 * rank, "target_modules": targets, "modules_to_save": whole}
+    settings: dict[str, Any] = {"r": rank, "lora_alpha": 2 * rank, "target_modules": targets, "modules_to_save": whole}
     settings["fan_in_fan_out"] = all(isinstance(layer, Conv1D) for layer in layers)
     adapter = get_peft_model(model, LoraConfig(**settings | options))
     for parameter in adapter.parameters():

@@ -2,15 +2,16 @@
 
 from transformers.pipelines import PIPELINE_REGISTRY
 
+from ..tasks import CAPTIONING, QA, TRACKING
 from .captioning import VideoCaptioningPipeline
 from .loading import DEFAULT_MODEL, VideoModelLoader
 from .question_answering import VideoQuestionAnsweringPipeline
 from .tracking import GroundedVideoQuestionAnsweringPipeline
 
 TASKS = {
-    "video-question-answering": VideoQuestionAnsweringPipeline,
-    "video-captioning": VideoCaptioningPipeline,
-    "grounded-video-question-answering": GroundedVideoQuestionAnsweringPipeline,
+    QA: VideoQuestionAnsweringPipeline,
+    CAPTIONING: VideoCaptioningPipeline,
+    TRACKING: GroundedVideoQuestionAnsweringPipeline,
 }
 
 for _task, _pipeline_class in TASKS.items():

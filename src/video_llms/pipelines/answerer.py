@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     """Questions that run together. Each has a step, after which the model's answer begins."""
 
     brancher: Brancher
-    steps: list[Step]
+    steps: Sequence[Step]
     choices: tuple[str, ...] | None
     prefix_ids: torch.Tensor
 

@@ -34,7 +34,7 @@ class VideoQuestionAnsweringPipeline(VideoPipeline):
 
     defaults = {"top_k": 1, "num_beams": None, "max_new_tokens": 64, "batch_size": 32}
     defaults |= {"choices": None, "transcript": None}
-    row_fields = ("video", "question", "choices", "transcript", "start", "end")
+    row_fields: tuple[str, ...] = ("video", "question", "choices", "transcript", "start", "end")
 
     def __init__(self, *args: Any, cache_bytes: int = DEFAULT_CACHE_BYTES, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)

@@ -16,7 +16,6 @@ from ..data import Segment
 from ..files import written_whole
 from ..media import VideoError
 
-MAX_BROKEN_SHARE = 0.2
 NAMED_IN_ERROR = 3
 
 

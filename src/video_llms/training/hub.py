@@ -92,7 +92,8 @@ class HubVideoTrainer(VideoTrainer, model_type=ANY_HUB_MODEL):
     schedules = dict.fromkeys(("tiny", "small", "paper"), (TUNE,))
 
     def __init__(self, *args: Any, num_frames: int | None = None, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs | {"compute_loss_func": _answer_loss})
+        kwargs["compute_loss_func"] = _answer_loss
+        super().__init__(*args, **kwargs)
         self.num_frames = self.trainer_kwargs["num_frames"] = num_frames
 
     @classmethod
@@ -102,7 +103,7 @@ class HubVideoTrainer(VideoTrainer, model_type=ANY_HUB_MODEL):
     def video_reader(self, train: bool) -> VideoReader:
         """A model that no mask can steer takes one row at a time, with one of its references."""
         prompter, packs = HubPrompter(base_of(self.model), self.processing_class), can_pack(base_of(self.model))
-        options = {} if packs else {"max_rows": 1}
+        options: dict[str, Any] = {} if packs else {"max_rows": 1}
         make_examples = self.stages[-1].examples if packs else _one_example
         return HubReader(prompter, make_examples, self.broken_clips, train, num_frames=self.num_frames, **options)
 

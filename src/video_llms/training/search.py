@@ -26,15 +26,14 @@ def search_stages(trainer: VideoTrainer, trials: int) -> dict[str, dict[str, flo
     """
     try:
         import optuna
+        from optuna.storages.journal import JournalFileBackend
     except ImportError:
         raise ImportError('Searching needs Optuna: `pip install "video-llms[tune]"`.') from None
     if trainer.eval_dataset is None or trainer.args.world_size > 1:
         raise ValueError("A search needs validation data, and runs in one process.")
     trainer.check_data()
     Path(trainer.args.output_dir).mkdir(parents=True, exist_ok=True)
-    storage = optuna.storages.JournalStorage(
-        optuna.storages.journal.JournalFileBackend(str(Path(trainer.args.output_dir, "trials.jsonl")))
-    )
+    storage = optuna.storages.JournalStorage(JournalFileBackend(str(Path(trainer.args.output_dir, "trials.jsonl"))))
 
     best: dict[str, dict[str, float]] = {}
     for stage in trainer.stages:

@@ -13,9 +13,10 @@ from transformers.integrations import TensorBoardCallback
 from transformers.trainer_utils import TrainOutput
 
 from ..data import Table, is_stream
+from ..data.rows import MAX_BROKEN_SHARE
 from ..models.card import TrainingRecord, upload_model, write_card
 from ..models.lora import base_of, set_trainable
-from .broken_clips import MAX_BROKEN_SHARE, BrokenClips
+from .broken_clips import BrokenClips
 from .checkpointing import set_aside
 from .checks import check_examples, warn_of_shared_videos
 from .stage_trainer import StageTrainer

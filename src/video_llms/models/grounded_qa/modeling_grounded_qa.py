@@ -24,6 +24,7 @@ class GroundedQAForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
     """
 
     config_class = GroundedQAConfig
+    can_track = True
 
     def __init__(
         self,

@@ -107,4 +107,5 @@ class MVGPTPreTrainedModel(VideoPreTrainedModel):
             else torch.ones_like(inputs["input_ids"])
         )
         distinct, rows = torch.cat([index[:, None], inputs["input_ids"], mask], 1).unique(dim=0, return_inverse=True)
-        return self.encode(self.read_video(**inputs), *distinct[:, 1:].chunk(2, 1), distinct[:, 0]), rows
+        input_ids, mask = distinct[:, 1:].chunk(2, 1)
+        return self.encode(self.read_video(**inputs), input_ids, mask, distinct[:, 0]), rows

@@ -49,6 +49,7 @@ class TubeDETRForVideoGrounding(VideoPreTrainedModel):
     """
 
     config_class = TubeDETRConfig
+    can_track = True
     accepts_loss_kwargs = False  # the losses are means over a batch
     _keys_to_ignore_on_load_missing = [r"num_batches_tracked$"]
 

@@ -90,8 +90,9 @@ class ValorForConditionalGeneration(VideoEncoderDecoder):
         """`(videos, clips, ...)` spectrograms to `(videos, clips, tokens, width)`."""
         return _encode_each(self.encoders["audio"], audio_values, self.config.tokens_per_audio_clip)
 
-    def precompute(self, **inputs: Any) -> dict[str, Any]:
-        return {"audio_features": self.encode_audio(inputs.pop("audio_values")), **super().precompute(**inputs)}
+    def precompute(self, pixel_values_videos: Any, **audio: Any) -> dict[str, Any]:
+        features = self.encode_audio(audio.pop("audio_values"))
+        return super().precompute(pixel_values_videos, audio_features=features, **audio)
 
     def embed_video(self, frame_features: torch.Tensor, **audio: Any) -> tuple[torch.Tensor, ...]:
         """The frames' tokens and the sound's; a mask, which hides the sound of a silent clip; and which are sound."""

@@ -101,7 +101,8 @@ class TubeGrounder:
         """Each window's first sample and pixels. The last window is full too, and no frame is decoded twice."""
         reader = self.processor.video_processor
         size, frames = reader.max_frames, (reader.fit(frame) for frame, _ in video.frames_at(times))
-        window, read = [], 0
+        window: list[torch.Tensor] = []
+        read = 0
         while read < len(times):
             fresh = list(islice(frames, max(round(size * (1 - WINDOW_OVERLAP)), 1) if read else size))
             window, read = [*window, *fresh][-size:], read + len(fresh)

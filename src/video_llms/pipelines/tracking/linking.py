@@ -35,7 +35,8 @@ def link_boxes(
     A track's strength is its score through its best second, so an object that is seen briefly in a long video counts,
     and one stray frame does not.
     """
-    scores, tubes, samples = scores.clone(), [], torch.arange(len(scores))
+    tubes: list[Tube] = []
+    scores, samples = scores.clone(), torch.arange(len(scores))
     second = max(int((times < times[0] + STRENGTH_SECONDS).sum()), 1)
     while len(tubes) < (MAX_TRACKS if several else 1):
         path = _best_path(scores, boxes)

@@ -84,7 +84,7 @@ class GroundedVideoQuestionAnsweringPipeline(VideoPipeline):
         request["fps"] = Sampling(fps=shared.get("fps")).fps
         if request["fill"] not in FILLS:
             raise ValueError(f"fill must be {' or '.join(FILLS)}, got {request['fill']!r}.")
-        if not (isinstance(request["threshold"], Real) and 0 < request["threshold"] <= 1):
+        if not (isinstance(request["threshold"], Real) and 0 < float(request["threshold"]) <= 1):
             raise ValueError(f"threshold must be above 0 and at most 1, got {request['threshold']!r}.")
         return request | {"questions": checked_questions(request)}
 
@@ -92,7 +92,7 @@ class GroundedVideoQuestionAnsweringPipeline(VideoPipeline):
         segments = defaultdict(list)
         for index, request in enumerate(requests):
             segments[Segment.of(request).key].append(index)
-        found = {}
+        found: dict[int, list] = {}
         for indices in segments.values():
             results = iter(
                 self._track(requests[indices[0]], [it for index in indices for it in requests[index]["questions"]])
