@@ -22,6 +22,7 @@ parser.add_argument("model", help="any MV-GPT: pretrained, fine-tuned, or from `
 parser.add_argument("train", help="a table of questions and answers, of labels, or of captions")
 parser.add_argument("test")
 parser.add_argument("--output", default="outputs/mvgpt-head")
+parser.add_argument("--epochs", type=float, default=2, help="a few hundred labelled clips need about 15")
 parser.add_argument("--features", help="a folder in which runs share the frozen ViT's features")
 args = parser.parse_args()
 
@@ -38,28 +39,30 @@ trainer = video_llms.MVGPTTrainer(
     ),
     train_dataset=train,
     processing_class=processor,
-    stages="head",
+    stages=[it.with_arguments(num_train_epochs=args.epochs) for it in video_llms.MVGPTTrainer.schedules["head"]],
     feature_cache_dir=args.features,
 )
 trainer.train()
 trainer.save_model()
 
-torch.set_grad_enabled(False)
 videos, queries, hits = [], [], []
-for rows in (select_rows(test, indices) for indices in group_by_segment(test)):
-    questions, references = zip(*map(question_and_references, rows), strict=True)
-    speech = rows[0].get("transcript") if model.reads_speech else ""
-    inputs = processor(rows[0]["video"], questions, transcript=speech, **Segment.of(rows[0]).window).to(model.device)
-    if args.task == "retrieval":
-        captions = processor.encode_queries([caption for own in references for caption in own]).to(model.device)
-        videos.append(model.embed_videos(**inputs)[0])
-        queries.append(model.embed_queries(**captions))
-    else:
-        picks = model(**inputs).logits.argmax(1).tolist()
-        hits += [model.config.id2label[pick] in own for pick, own in zip(picks, references, strict=True)]
+with torch.no_grad(), torch.autocast(model.device.type, dtype, enabled=dtype != torch.float32):
+    for rows in (select_rows(test, indices) for indices in group_by_segment(test)):
+        questions, references = zip(*map(question_and_references, rows), strict=True)
+        speech = rows[0].get("transcript") if model.reads_speech else ""
+        inputs = processor(rows[0]["video"], questions, transcript=speech, **Segment.of(rows[0]).window).to(
+            model.device
+        )
+        if args.task == "retrieval":
+            captions = processor.encode_queries([caption for own in references for caption in own]).to(model.device)
+            videos.append(model.embed_videos(**inputs)[0])
+            queries.append(model.embed_queries(**captions))
+        else:
+            picks = model(**inputs).logits.argmax(1).tolist()
+            hits += [model.config.id2label[pick] in own for pick, own in zip(picks, references, strict=True)]
 
 if args.task == "retrieval":
-    scores = [own @ torch.stack(videos).T for own in queries]
+    scores = [own.float() @ torch.stack(videos).float().T for own in queries]
     ranks = torch.cat([(it >= it[:, video, None]).sum(1) for video, it in enumerate(scores)])
     print({f"recall@{k}": (ranks <= k).float().mean().item() for k in (1, 5, 10)})
 else:

@@ -24,7 +24,13 @@ class Watch(TrainerCallback):
 
 if __name__ == "__main__":
     mode, folder = sys.argv[1], Path(sys.argv[2])
-    settings = {"max_steps": 4, "save_strategy": "steps", "save_steps": 1, "eval_strategy": "epoch", "optim": "sgd"}
+    settings = {
+        "max_steps": 4,
+        "save_strategy": "steps",
+        "save_steps": 1,
+        "eval_strategy": "epoch",
+        "adam_epsilon": 1.0,
+    }
     settings |= {
         "learning_rate": 0.05,
         "per_device_train_batch_size": 1,

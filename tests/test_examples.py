@@ -4,7 +4,6 @@ from pathlib import Path
 
 import pytest
 import tiny_models
-import torch
 
 from video_llms.data.scenes import write_scenes
 
@@ -16,8 +15,7 @@ def last_line(monkeypatch, capsys, tmp_path):
     def run(script, *arguments):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr(sys, "argv", [script, *map(str, arguments)])
-        with torch.enable_grad():
-            runpy.run_path(str(EXAMPLES / script), run_name="__main__")
+        runpy.run_path(str(EXAMPLES / script), run_name="__main__")
         return capsys.readouterr().out.splitlines()[-1].lower()
 
     return run

@@ -36,9 +36,14 @@ def run(folder: Path, processes: int) -> None:
             return iter([*rows, broken])
 
     for name, table, make in (("stream", Stream(), tiny_models.valor), ("adapters", [*rows, broken], with_adapters)):
-        trainer = make_trainer(folder / name, table, "tiny", make=make, save_strategy="steps", save_steps=2, **settings)
+        trainer = make_trainer(
+            folder / name, table, "tiny", {"ema_decay": 0.5}, make=make, save_strategy="steps", save_steps=2, **settings
+        )
         results[f"{name} broken"] = trainer.train().metrics["broken_clips"]
         results[name] = trainer.model.state_dict()
+    trainer = make_trainer(folder / "adapters", table, "tiny", {"ema_decay": 0.5}, make=with_adapters, **settings)
+    trainer.train(resume_from_checkpoint=True)
+    results["resumed"] = trainer.model.state_dict()
     torch.save(results, folder / f"{trainer.args.process_index}.pt")
     trainer.accelerator.end_training()
 

@@ -54,6 +54,10 @@ def test_two_processes_match_one_with_the_same_total_batch(runs, stage):
     )
 
 
+def test_two_processes_resume_from_their_checkpoints(runs):
+    torch.testing.assert_close(runs[1]["resumed"], runs[1]["adapters"], atol=0, rtol=0)
+
+
 def test_evaluation_counts_each_row_once(runs):
     for stage in ("head", "language"):
         assert runs[1][f"{stage} evaluation"] == pytest.approx(runs[0][f"{stage} evaluation"], abs=1e-4)

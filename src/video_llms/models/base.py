@@ -44,6 +44,7 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     can_track = False
+    in_lockstep = False  # under FSDP, a process may not skip work that another could be doing
     video_input_names: tuple[str, ...] = ()  # what `embed_video` takes besides the frames
 
     @property

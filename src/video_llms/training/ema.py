@@ -34,7 +34,10 @@ class WeightAverage(TrainerCallback):
         self.file_name = f"ema_{args.process_index}.pt" if self.is_sharded else "ema.pt"
         self.averages = [weight.clone() for weight in self._local_weights()]
         if self.checkpoint:
-            self.averages = torch.load(Path(self.checkpoint, self.file_name), args.device, weights_only=True)
+            if not (path := Path(self.checkpoint, self.file_name)).exists():
+                raise ValueError(f"{self.checkpoint}: has no average of the weights. Resume it as it was started.")
+            for average, saved in zip(self.averages, torch.load(path, "cpu", weights_only=True), strict=True):
+                average.copy_(saved)
 
     def on_step_end(self, args: TrainingArguments, state: TrainerState, *_: Any, **__: Any) -> None:
         decay = min(self.decay, state.global_step / (state.global_step + 9))

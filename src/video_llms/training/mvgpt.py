@@ -70,7 +70,7 @@ class MVGPTTrainer(VideoTrainer, model_type="mvgpt"):
         "pretrain-paper": [PRETRAIN.with_arguments(num_train_epochs=10)],
         "head": [
             Stage("head", arguments=ADAMW, frozen=SPATIAL).with_arguments(
-                learning_rate=2e-4, num_train_epochs=6, **batches_of(16)
+                learning_rate=3e-4, num_train_epochs=2, **batches_of(16)
             )
         ],
     }

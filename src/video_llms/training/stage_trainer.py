@@ -18,6 +18,7 @@ from .ema import WeightAverage, local_shard
 from .examples import EvaluationBatches, VideoCollator, VideoExamples, VideoReader
 from .feature_cache import FeatureCache
 from .seeding import StepSeeds
+from .sharding import WholeOptimizerState
 from .stages import Stage
 from .streaming import StreamCollator, StreamedGroups
 
@@ -60,6 +61,7 @@ class StageTrainer(Trainer):
         self._checkpoints = SafeCheckpoints(self.args, self.accelerator)
         self._average = WeightAverage(stage.ema_decay, checkpoint) if stage.ema_decay else None
         own = [StepSeeds(stage.name, self.train_dataset.reader), self._checkpoints, self._average]
+        own += [WholeOptimizerState()] * self.is_fsdp_enabled
         self.callback_handler.callbacks += [callback for callback in own if callback]
         with self._checkpoints.explaining_failures():
             output = super().train(checkpoint)

@@ -1,13 +1,11 @@
 """The stage runner that trains every architecture."""
 
-import copy
 import dataclasses
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from torch.distributed.checkpoint.state_dict import StateDictOptions, get_model_state_dict
 from transformers import ProcessorMixin, TrainingArguments
 from transformers.integrations import TensorBoardCallback
 from transformers.trainer_utils import TrainOutput
@@ -19,6 +17,7 @@ from ..models.lora import base_of, set_trainable
 from .broken_clips import BrokenClips
 from .checkpointing import set_aside
 from .checks import check_examples, warn_of_shared_videos
+from .sharding import copy_for_sharding, gather_into
 from .stage_trainer import StageTrainer
 from .stages import Stage
 
@@ -134,8 +133,7 @@ class VideoTrainer(StageTrainer):
         trainer = self._trainer_for(stage)
         output = trainer.train_stage(resume)
         if self.is_fsdp_enabled:
-            whole = get_model_state_dict(trainer.model, options=StateDictOptions(full_state_dict=True))
-            self._part(stage.part)[1].load_state_dict(whole)
+            gather_into(self._part(stage.part)[1], trainer.model)
         return trainer, output
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
@@ -190,7 +188,7 @@ class VideoTrainer(StageTrainer):
         if is_stream(self.train_dataset) and args.max_steps < 1:
             raise ValueError("A streamed data set has no epochs. Set max_steps.")
         trainer = trainer_class(
-            copy.deepcopy(model) if self.is_fsdp_enabled else model,  # FSDP shards a model for good
+            copy_for_sharding(model) if self.is_fsdp_enabled else model,
             args,
             train_dataset=self.train_dataset,
             eval_dataset=self.eval_dataset,

@@ -74,7 +74,9 @@ class MVGPTForConditionalGeneration(MVGPTPreTrainedModel, VideoEncoderDecoder):
     ) -> VideoSeq2SeqOutput:
         """Make the prefix's average token look like the decoder's embeddings of the words that it should write."""
         memory, rows = self.read_distinct(inputs)
-        loss = alignment_loss(self.projector(memory.mean()), self.get_input_embeddings(), rows, labels, num_items)
+        loss = alignment_loss(
+            self.projector(memory.mean()), self.language_model.get_input_embeddings(), rows, labels, num_items
+        )
         return VideoSeq2SeqOutput(loss=loss)
 
     def pretraining_objective(
@@ -108,7 +110,7 @@ class MVGPTForConditionalGeneration(MVGPTPreTrainedModel, VideoEncoderDecoder):
 
     def _decoder_inputs(self, memory: Memory, token_ids: torch.Tensor, cached: int = 0) -> dict[str, torch.Tensor]:
         """The prefix and the tokens, or the tokens alone after `cached` positions. Padding takes up no position."""
-        embeddings = self.get_input_embeddings()(token_ids)
+        embeddings = self.language_model.get_input_embeddings()(token_ids)
         if not cached:
             embeddings = torch.cat([self.projector(memory.last_hidden_state).to(embeddings.dtype), embeddings], 1)
         prefix_mask = memory["attention_mask"]

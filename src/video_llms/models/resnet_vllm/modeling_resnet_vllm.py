@@ -104,14 +104,14 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
             objective: `"language"` predicts each answer token. `"alignment"` skips the language model, and scores how
                 well each video's tokens pick its own answers' words out of the batch's.
         """
-        embeddings = self.get_input_embeddings()(input_ids)
+        embeddings = self.language_model.get_input_embeddings()(input_ids)
         is_video = input_ids == self.config.video_token_id
         if pixel_values_videos is not None:
             frame_features = self.encode_frames(pixel_values_videos)
         num_items = kwargs.get("num_items_in_batch")
         if objective == "alignment" and frame_features is not None:
             videos = self.embed_video(frame_features, clip_frames).mean(1)
-            loss = alignment_loss(videos, self.get_input_embeddings(), video_index, labels, num_items)
+            loss = alignment_loss(videos, self.language_model.get_input_embeddings(), video_index, labels, num_items)
             return CausalLMOutputWithPast(loss=loss)
         if objective != "language":
             raise ValueError(f"objective must be 'language', or 'alignment' with a video, got {objective!r}.")

@@ -98,7 +98,7 @@ class ValorForConditionalGeneration(VideoEncoderDecoder):
         """The frames' tokens and the sound's; a mask, which hides the sound of a silent clip; and which are sound."""
         tokens = self.vision_projection(frame_features)
         seen = tokens.new_ones(tokens.shape[:2], dtype=torch.bool)
-        if audio["audio_mask"] is None or not audio["audio_mask"].any():
+        if audio["audio_mask"] is None or not (self.in_lockstep or audio["audio_mask"].any()):
             return tokens, seen, ~seen
         sound = self.encode_audio(audio["audio_values"]) if audio["audio_features"] is None else audio["audio_features"]
         heard = audio["audio_mask"].repeat_interleave(sound.shape[2], 1)
@@ -152,7 +152,7 @@ class ValorForConditionalGeneration(VideoEncoderDecoder):
         """The mean of the losses with and without the sound, so that the model also serves clips that have none."""
         memory, decoder_input_ids = self.read(**inputs), self.shift_right(labels)
         logits = muted_logits = self.decode(memory, decoder_input_ids, None)
-        if memory["is_sound"].any():
+        if self.in_lockstep or memory["is_sound"].any():
             muted = type(memory)(**{**memory, "attention_mask": memory["attention_mask"] & ~memory["is_sound"]})
             muted_logits = self.decode(muted, decoder_input_ids, None)
         losses = {
