@@ -18,7 +18,7 @@ demo: setup
 	@$(BIN)/python examples/ask.py $${VIDEO:+--video "$$VIDEO"} $${QUESTION:+--question "$$QUESTION"}
 
 test: setup
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: setup
 	$(BIN)/ruff check .

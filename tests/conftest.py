@@ -4,6 +4,8 @@ import tempfile
 # The judge's cache and unnamed predictions would otherwise carry over from one run of the tests to the next.
 _scratch = tempfile.TemporaryDirectory()
 os.environ["HF_METRICS_CACHE"] = os.environ["HF_ASSETS_CACHE"] = os.environ["HF_DATASETS_CACHE"] = _scratch.name
+if "PYTEST_XDIST_WORKER" in os.environ:  # the workers share the cores
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import pytest  # noqa: E402
 import tiny_models  # noqa: E402

@@ -110,6 +110,37 @@ def sliding_window():
     return llava_onevision(use_sliding_window=True, sliding_window=24, max_window_layers=1)
 
 
+def owlv2():
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = hf.Owlv2Config(
+        text_config=sizes, vision_config=sizes | {"image_size": 32, "patch_size": 8}, projection_dim=16
+    )
+    images = hf.Owlv2ImageProcessor(size={"height": 32, "width": 32})
+    torch.manual_seed(0)
+    return hf.Owlv2ForObjectDetection(config), hf.Owlv2Processor(
+        images, hf.AutoTokenizer.from_pretrained("google/owlvit-base-patch32")
+    )
+
+
+def grounding_dino():
+    backbone = hf.SwinConfig(embed_dim=8, depths=[1] * 4, num_heads=[1] * 4, out_indices=[2, 3, 4])
+    text = hf.BertConfig(hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2)
+    sizes = {
+        "d_model": 32,
+        "num_queries": 8,
+        "encoder_layers": 1,
+        "decoder_layers": 2,
+        "encoder_ffn_dim": 32,
+        "decoder_ffn_dim": 32,
+    }
+    images = hf.GroundingDinoImageProcessor(size={"shortest_edge": 128, "longest_edge": 256})
+    torch.manual_seed(0)
+    model = hf.GroundingDinoForObjectDetection(
+        hf.GroundingDinoConfig(backbone_config=backbone, text_config=text, **sizes)
+    )
+    return model, hf.GroundingDinoProcessor(images, hf.AutoTokenizer.from_pretrained("google-bert/bert-base-uncased"))
+
+
 def our_model(architecture, **overrides):
     torch.manual_seed(0)
     return ARCHITECTURES[architecture].build("tiny", texts=TEXTS, **overrides)

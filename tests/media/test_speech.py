@@ -7,7 +7,7 @@ from helpers import AWKWARD, SHARED, ffmpeg, needs_shared, noise, write_jsonl
 from hypothesis import given
 from hypothesis import strategies as st
 
-from video_llms import VideoError, load_audio, load_transcript, load_utterances
+from video_llms import VideoError, load_audio, load_transcript, load_utterances, load_video
 from video_llms.data.utterances import join_cues
 from video_llms.media import Cue, format_subtitles, read_subtitles, whisper, write_video
 from video_llms.media.transcripts import cues_between
@@ -163,3 +163,17 @@ def test_whisper_runs_once_and_blocks_part_between_words(monkeypatch):
     assert all(text.count(word) == 1 for word in ("optical", "telescope", "largest", "world", "flight", "maryland"))
     monkeypatch.setattr(whisper, "_load", None)
     assert load_transcript(path) == cues
+
+
+def test_every_file_that_plays_has_its_sound_and_subtitles_read():
+    with_sound = set()
+    for path in AWKWARD.iterdir():
+        try:
+            duration = load_video(path, 1).duration
+        except VideoError:
+            continue
+        assert load_transcript(path, speech_model=None) == []
+        if samples := len(load_audio(path, end=duration)):
+            with_sound.add(path.name)
+            assert samples == pytest.approx(16_000 * duration, abs=3200)
+    assert {"audio_5_1.mp4", "audio_first.mp4", "audio_longer.mkv", "stereo_audio.mp4"} <= with_sound

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from functools import partial
 from pathlib import Path
@@ -16,7 +17,7 @@ from ..text import check_text
 from .common import add_command, load_pipeline, positive, result_lines
 from .evaluate import report_errors
 from .run_folder import LABELS_FOLDER, WORK_FOLDER, check_is_free
-from .train import fit
+from .train import fit, score_validation
 from .training_options import add_training_options
 
 
@@ -49,6 +50,8 @@ def distill(args: argparse.Namespace) -> None:
     from ..evaluation import PredictionsFile, predict_to_file
     from ..evaluation.distillation import compare_with_teacher, write_model_labels
 
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        raise ValueError("distill runs in one process. To use several, run predict and then train.")
     if not (args.output / WORK_FOLDER).exists():
         check_is_free(args.output)
     if not (args.folder.is_dir() and 0 < args.hold_out < 1):
@@ -67,7 +70,11 @@ def distill(args: argparse.Namespace) -> None:
     teacher = Path(args.teacher).name if Path(args.teacher).exists() else args.teacher
     train, held_out = map(load_table, write_model_labels(predictions, labels, teacher, args.hold_out, args.seed))
 
-    fit(args, train, None, finish=lambda trainer: setattr(trainer.record, "labelled_by", teacher))
+    def finish(trainer: Any) -> None:
+        trainer.record.labelled_by = teacher
+        score_validation(trainer)
+
+    fit(args, train, held_out, finish=finish)
     student = load_pipeline(QA, str(args.output), dtype)
     report = compare_with_teacher(student, load_teacher(num_frames=args.teacher_frames), train, held_out)
     (labels / "report.json").write_text(json.dumps(report, indent=2) + "\n", encoding="utf-8")

@@ -49,7 +49,7 @@ def train(args: argparse.Namespace) -> None:
     from ..data.tables import load_table
 
     table = load_table(args.train, streaming=args.stream)
-    fit(args, table, load_table(args.validation) if args.validation else None, finish=_score)
+    fit(args, table, load_table(args.validation) if args.validation else None, finish=score_validation)
     _deliver(args)
 
 
@@ -96,7 +96,8 @@ def fit(
 def _save(args: argparse.Namespace, trainer: Any, finish: Callable[[Any], None] | None, folder: Path) -> None:
     # An adapter is of use only beside the model that it was trained on, and a new or merged one is saved nowhere.
     has_base = args.architecture not in ARCHITECTURES and not is_adapter(args.architecture)
-    if trainer.model is not base_of(trainer.model) and (args.merge or not has_base):
+    leaves_its_base = getattr(args, "push_to_hub", None) and Path(args.architecture).exists()
+    if trainer.model is not base_of(trainer.model) and (args.merge or leaves_its_base or not has_base):
         trainer.model = trainer.model.merge_and_unload()
     if finish:
         finish(trainer)
@@ -106,8 +107,8 @@ def _save(args: argparse.Namespace, trainer: Any, finish: Callable[[Any], None] 
         (folder / "broken_clips.txt").write_text("\n".join([*causes, ""]), encoding="utf-8")
 
 
-def _score(trainer: Any) -> None:
-    """For the model card."""
+def score_validation(trainer: Any) -> None:
+    """For the log and the model card."""
     from ..evaluation import score_model
 
     if trainer.eval_dataset is not None:

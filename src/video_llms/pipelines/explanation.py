@@ -15,13 +15,13 @@ from ..models.processing import stack_videos
 
 SIDE, MARGIN, LINE, SHOWN_FRAMES = 112, 8, 22, 8
 WIDTH = SHOWN_FRAMES * (SIDE + MARGIN) + MARGIN
-DIMMEST = 0.2
+TINT, STRONGEST_TINT = torch.tensor([255, 90, 0])[:, None, None], 0.75
 
 
 def explain_answers(
     model: Any, processor: Any, video: VideoSource, questions: Sequence[str], answers: Sequence[str], **sampling: Any
 ) -> Image.Image:
-    """For each question: each stream's share in the answer, and for each round, its frames lit where tokens were taken.
+    """For each question: each stream's share in the answer, and for each round, its frames tinted where tokens were taken.
 
     A stream with more than eight frames shows the eight that it took most from.
     """
@@ -69,8 +69,9 @@ def _round(clip: Clip, weights: torch.Tensor, number: int) -> Image.Image:
     """`weights` is `(T, h, w)`."""
     strip = Image.new("RGB", (WIDTH, SIDE + LINE), "white")
     shown = weights.sum((1, 2)).topk(min(SHOWN_FRAMES, len(weights))).indices.sort().values
-    light = F.interpolate(weights[shown, None] / weights.max(), SIDE, mode="bilinear") * (1 - DIMMEST) + DIMMEST
-    for column, frame in enumerate(resize(clip.frames[shown], [SIDE, SIDE]) * light):
+    tint = F.interpolate(weights[shown, None] / weights.max(), SIDE, mode="bilinear") * STRONGEST_TINT
+    grey = resize(clip.frames[shown], [SIDE, SIDE]).float().mean(1, keepdim=True)  # so that no colour passes for tint
+    for column, frame in enumerate(grey * (1 - tint) + TINT * tint):
         left, label = MARGIN + column * (SIDE + MARGIN), f"round {number}, {clip.timestamps[shown[column]]:.2f} s"
         strip.paste(to_pil_image(frame.byte()), (left, 0))
         ImageDraw.Draw(strip).text((left, SIDE + 2), label, "black", ImageFont.load_default(11))
