@@ -21,6 +21,15 @@ def check_text(text: object, name: str, allow_empty: bool = False) -> str:
     return text.strip()
 
 
+def check_length(tokens: int, limit: int, with_video: bool = False) -> None:
+    """What does not fit a model is refused, never cut."""
+    if tokens > limit:
+        raise ValueError(
+            f"The {'video and text are' if with_video else 'text is'} too long: {tokens:,} tokens, and the model takes "
+            f"{limit:,}. Shorten the text{' or lower num_frames' * with_video}."
+        )
+
+
 def encode_in_template(tokenizer: PreTrainedTokenizerBase, before: str, text: str, after: str = "") -> list[int]:
     """Tokenize `before + text + after`. Special tokens count as such around `text`, and are plain text inside it."""
     marked = mark_control_tokens(text, _control_tokens(tokenizer, len(tokenizer)))

@@ -12,7 +12,7 @@ import tiny_models
 import torch
 from helpers import AWKWARD, few_rows, make_trainer, python, serve
 from huggingface_hub import ModelCard, constants
-from transformers import AutoModel, AutoProcessor
+from transformers import AutoModel, AutoProcessor, pipeline
 
 from video_llms.pipelines.loading import VideoModelLoader
 
@@ -122,6 +122,10 @@ def test_only_the_model_is_uploaded_and_only_when_asked(hub, cli, tiny_model, sc
     torch.testing.assert_close(
         AutoModel.from_pretrained(tmp_path / "download").state_dict(), trainer.model.state_dict()
     )
+
+    files.clear()
+    pipeline("video-captioning", model=tmp_path / "download").push_to_hub("me/model")
+    assert b"| frozen | 2 |" in files["README.md"] and "processor_config.json" in files
 
     files.clear()
     cli(

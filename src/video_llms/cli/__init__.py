@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 
 import transformers
+from safetensors import SafetensorError
 
 from . import ask, caption, distill, evaluate, init, scenes, track, train
 
@@ -25,7 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_: print(f"video-llms: warning: {message}", file=sys.stderr)
             args.run(args)
-    except (ValueError, OSError, ImportError) as error:
+    except (ValueError, OSError, ImportError, SafetensorError) as error:
         print(f"video-llms: error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

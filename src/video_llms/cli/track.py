@@ -23,7 +23,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--output", type=Path, metavar="FILE", help="write the video with its boxes to this new file")
     parser.add_argument("--fps", type=float, help="frames to search in each second (default: 5)")
     parser.add_argument("--fill", choices=FILLS, help="how the frames between get their boxes (default: interpolate)")
-    parser.add_argument("--threshold", type=float, help="the score that a detector's track needs (default: 0.1)")
+    parser.add_argument("--threshold", type=float, help="the score that a detector's track needs (default: 0.12)")
     parser.add_argument("--json", action="store_true", help="print the tracks, also with --output")
     add_answer_options(parser, max_new_tokens=16)
 

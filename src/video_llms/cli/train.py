@@ -13,8 +13,8 @@ from typing import Any
 from ..checkpoints import is_adapter
 from ..files import written_whole
 from ..models import ARCHITECTURES
-from ..models.card import upload_model
 from ..models.lora import base_of
+from ..models.upload import upload_model
 from .common import add_command, positive
 from .run_folder import RunFolder
 from .training_options import add_training_options, make_trainer, run_settings

@@ -14,7 +14,7 @@ from ..metrics.hota import perception_test_answer
 from .columns import TableError
 from .folders import is_video, walk
 from .records import read_records
-from .tracks import parse_tracks
+from .tracks import parse_tracks, track_labels
 
 Rows = Iterator[dict[str, Any]]
 
@@ -227,15 +227,14 @@ def _howto100m(folder: BenchmarkFolder, split: str) -> Rows:
 @benchmark("perception-test", {"validation": "valid", "train": "train", "test": "test"})
 def _perception_test(folder: BenchmarkFolder, split: str) -> Rows:
     """The grounded questions. Their answers have no text, so the tracks' labels serve. The test split has none."""
-    names = (f"grounded_question_{split}*.json", f"all_{split}.json", "annotations.json")
+    names = (f"grounded_question_{split}*.json", "annotations.json")
     for video_id, video in folder.json(next(filter(folder.matching, names), names[0])).items():
         for it in video.get("grounded_question", ()) if video["metadata"].get("split", split) == split else ():
             row = {"video": video_id, "id": f"{video_id}/{it['id']}", "question": it["question"]}
-            if it.get("answers"):
+            if split != "test":
                 try:
                     tracks = parse_tracks(perception_test_answer(video, it)) or []
                 except ValueError as error:
                     raise TableError(f"{folder.last_file}: an answer to {row['id']} {error}.") from None
-                labels = dict.fromkeys(track["label"] for track in tracks if track["label"])
-                row |= {"tracks": tracks, "answer": ", ".join(labels) or None}
+                row |= {"tracks": tracks, "answer": track_labels(tracks)}
             yield row

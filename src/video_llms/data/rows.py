@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import xxhash
 
 from ..media.sources import is_url, public_url
+from .tracks import track_labels
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -100,7 +101,7 @@ def group_by_segment(table: Table, limit: int = sys.maxsize) -> list[list[int]]:
 def question_and_references(row: Mapping[str, Any]) -> tuple[str | None, list[str]]:
     """What to ask (None, for a caption), and the right responses, if the row has any."""
     if row.get("question") is not None:
-        question, references = row["question"], row.get("answer")
+        question, references = row["question"], row.get("answer") or track_labels(row.get("tracks"))
     elif row.get("label") is not None:
         question, references = LABEL_QUESTION, row["label"]
     else:

@@ -37,6 +37,11 @@ def parse_tracks(cell: Any) -> list[LabelledTrack] | None:
     return [_parse_track(track) for track in tracks]
 
 
+def track_labels(tracks: Sequence[Mapping[str, Any]] | None) -> str | None:
+    """The answer, where a row gives none in words."""
+    return ", ".join(dict.fromkeys(track["label"] for track in tracks or () if track.get("label"))) or None
+
+
 def relative_boxes(track: Mapping[str, Any], height: int, width: int) -> np.ndarray:
     boxes = np.asarray(track["boxes"], dtype=float)
     return boxes if track.get("relative") else boxes / [width, height, width, height]

@@ -11,6 +11,7 @@ from transformers import initialization as init
 
 from .auto_map import InstalledClass, auto_map, write_module
 from .card import TrainingRecord, write_card
+from .upload import save_and_upload
 
 FORMAT_VERSION = 1
 
@@ -108,6 +109,10 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
             write_module(save_directory)
             write_card(save_directory, self, record)
         super().save_pretrained(save_directory, is_main_process=is_main_process, **kwargs)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """Upload the model with its own card, which the stock method would replace with a blank one."""
+        return save_and_upload(self.save_pretrained, repo_id, **options)
 
     def _init_weights(self, module: nn.Module) -> None:
         """A new linear layer passes on the scale that it gets, times its `gain`. A fixed 0.02 starves narrow ones."""

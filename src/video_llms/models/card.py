@@ -1,4 +1,4 @@
-"""The model card that every save writes, and uploading."""
+"""The model card that every save writes."""
 
 import copy
 import dataclasses
@@ -8,14 +8,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from huggingface_hub import EvalResult, HfApi, ModelCard, ModelCardData
+from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..tasks import CAPTIONING, QA, TRACKING
 
 TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARK = "<!-- Written by video-llms on every save. Remove this line to keep your own changes. -->"
-# What else may lie in a run's folder. It holds the user's own paths, labels and logs.
-PRIVATE = ["checkpoints/*", "labels/*", "runs/*", "trainer_state.json", "broken_clips.txt", ".*"]
 
 
 @dataclass
@@ -90,13 +88,3 @@ def write_card(folder: str | os.PathLike, model: Any, record: TrainingRecord) ->
         metadata, str(TEMPLATE), mark=MARK, name=type(model).__name__, task=task, record=record, is_adapter=is_adapter
     )
     card.save(path)
-
-
-def upload_model(
-    folder: str | os.PathLike, repo_id: str, private: bool = True, token: str | None = None, **options: Any
-) -> str:
-    """Upload a saved model, its processor and its card. Returns the repository's address."""
-    api = HfApi(token=token)
-    repository = api.create_repo(repo_id, private=private, exist_ok=True)
-    api.upload_folder(repo_id=repository.repo_id, folder_path=Path(folder), ignore_patterns=PRIVATE, **options)
-    return str(repository)

@@ -8,7 +8,7 @@ from transformers import BatchFeature
 
 from ..data import Example
 from ..media import VideoSource, open_source
-from ..text import check_text, encode_in_template
+from ..text import check_length, check_text, encode_in_template
 from .auto_map import SavedProcessor
 from .losses import IGNORED_LABEL
 from .processing import CAPTION_PROMPT, as_videos, pad_tokens, pair_up, stack_videos
@@ -86,9 +86,5 @@ class EncoderDecoderProcessor(SavedProcessor):
         return self._within_limit([*known, self.tokenizer.eos_token_id])
 
     def _within_limit(self, token_ids: list[int]) -> list[int]:
-        if len(token_ids) > self.max_length:
-            raise ValueError(
-                f"The text is too long: {len(token_ids):,} tokens, and the model takes {self.max_length:,}. "
-                "Shorten the text."
-            )
+        check_length(len(token_ids), self.max_length)
         return token_ids

@@ -14,6 +14,7 @@ from ..data import undecoded
 from ..hardware import best_dtype
 from ..media import is_frame
 from ..media.sampling import Sampling
+from ..models.upload import save_and_upload
 from ..text import check_text
 
 SAMPLING = ("num_frames", "fps", "start", "end")
@@ -45,6 +46,10 @@ class VideoPipeline(Pipeline):
         """Save the model and its processor. The stock method drops the processor, and copies this file."""
         self.model.save_pretrained(save_directory, **kwargs)
         self.processor.save_pretrained(save_directory)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """Upload the model, its processor and its card."""
+        return save_and_upload(self.save_pretrained, repo_id, **options)
 
     def preprocess(self, item: Any, **shared: Any) -> Request:
         """Check one input. Its video is not opened yet."""

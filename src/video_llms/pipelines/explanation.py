@@ -21,7 +21,7 @@ TINT, STRONGEST_TINT = torch.tensor([255, 90, 0])[:, None, None], 0.75
 def explain_answers(
     model: Any, processor: Any, video: VideoSource, questions: Sequence[str], answers: Sequence[str], **sampling: Any
 ) -> Image.Image:
-    """For each question: each stream's share in the answer, and for each round, its frames tinted where tokens were taken.
+    """For each question: each stream's share in the answer, and its frames, tinted where each round took tokens.
 
     A stream with more than eight frames shows the eight that it took most from.
     """

@@ -1,5 +1,6 @@
 """A frozen encoder's output, computed once for each video and kept on disk."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -52,6 +53,7 @@ class FeatureCache:
         inputs = recursively_apply(
             lambda it: it[0].to("cpu", self.dtype if it.is_floating_point() else it.dtype, copy=True), inputs
         )
+        torch.save(inputs, buffer := io.BytesIO())  # to a file, torch would not say that the disk is full
         with written_whole(path) as partial:
-            torch.save(inputs, partial)
+            partial.write_bytes(buffer.getbuffer())
         return path

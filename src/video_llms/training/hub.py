@@ -13,6 +13,7 @@ from ..models.hub import HubPrompter
 from ..models.lora import base_of
 from ..models.losses import IGNORED_LABEL, token_loss
 from ..models.packing import SHARED, additive_mask, can_pack, visible_to
+from ..text import check_length
 from .examples import Item, VideoCollator, VideoReader
 from .stages import ADAMW, ONE_AT_A_TIME, Stage
 from .trainer import ANY_HUB_MODEL, VideoTrainer
@@ -74,11 +75,9 @@ class HubCollator(VideoCollator):
         }
 
     def _check_length(self, video: int, pairs: list[tuple[list[int], list[int]]]) -> None:
-        limit = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-        if limit and (length := video + max(len(prompt) + len(answer) for prompt, answer in pairs)) > limit:
-            raise ValueError(
-                f"The video and text take {length:,} tokens, and the model takes {limit:,}. "
-                "Shorten the text or lower num_frames."
+        if limit := getattr(self.model.config.get_text_config(), "max_position_embeddings", None):
+            check_length(
+                video + max(len(prompt) + len(answer) for prompt, answer in pairs), limit, with_video=video > 0
             )
 
 

@@ -1,8 +1,8 @@
 """The stage runner that trains every architecture."""
 
 import dataclasses
-import tempfile
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ from transformers.trainer_utils import TrainOutput
 
 from ..data import Table, is_stream
 from ..data.rows import MAX_BROKEN_SHARE
-from ..models.card import TrainingRecord, upload_model, write_card
+from ..models.card import TrainingRecord, write_card
 from ..models.lora import base_of, set_trainable
+from ..models.upload import save_and_upload
 from .broken_clips import BrokenClips
 from .checkpointing import set_aside
 from .checks import check_examples, warn_of_shared_videos
@@ -163,14 +164,11 @@ class VideoTrainer(StageTrainer):
         unless `args.hub_private_repo` is False."""
         if not self.is_world_process_zero():
             return None
-        with tempfile.TemporaryDirectory() as folder:
-            self.save_model(folder, _internal_call=True)
-            name, private = (
-                self.args.hub_model_id or Path(self.args.output_dir).absolute().name,
-                self.args.hub_private_repo,
-            )
-            options = {"private": private is not False, "token": token or self.args.hub_token, **kwargs}
-            return upload_model(folder, name, commit_message=commit_message, **options)
+        name = self.args.hub_model_id or Path(self.args.output_dir).absolute().name
+        options = {"private": self.args.hub_private_repo, "token": token or self.args.hub_token, **kwargs}
+        return save_and_upload(
+            partial(self.save_model, _internal_call=True), name, commit_message=commit_message, **options
+        )
 
     def init_hf_repo(self, *args: Any, **kwargs: Any) -> None:
         """The repository is made by the first upload."""

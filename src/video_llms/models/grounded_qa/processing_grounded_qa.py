@@ -23,6 +23,10 @@ class GroundedQAProcessor(SavedProcessor):
     def __call__(self, *args: Any, **kwargs: Any) -> BatchFeature:
         return self.answerer(*args, **kwargs)
 
+    @property
+    def tokenizer(self) -> Any:
+        return self.answerer.tokenizer
+
     def decode_answer(self, token_ids: Any) -> str:
         return self.answerer.decode_answer(token_ids)
 

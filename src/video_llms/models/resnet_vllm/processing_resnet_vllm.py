@@ -9,7 +9,7 @@ from transformers import BatchFeature, PreTrainedTokenizerBase
 
 from ...data import Example
 from ...media import VideoSource
-from ...text import check_text, encode_in_template
+from ...text import check_length, check_text, encode_in_template
 from ..auto_map import SavedProcessor
 from ..losses import IGNORED_LABEL
 from ..processing import CAPTION_PROMPT, pad_tokens, pair_up
@@ -100,11 +100,7 @@ class ResNetVLLMProcessor(SavedProcessor):
         return start + encode_in_template(self.tokenizer, "", self.system_prompt) + placeholders
 
     def _within_limit(self, token_ids: list[int]) -> list[int]:
-        if len(token_ids) > self.max_length:
-            raise ValueError(
-                f"The video and text take {len(token_ids):,} tokens, and the model takes {self.max_length:,}. "
-                "Shorten the text or lower num_frames."
-            )
+        check_length(len(token_ids), self.max_length, with_video=True)
         return token_ids
 
 

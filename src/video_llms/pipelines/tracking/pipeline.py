@@ -40,7 +40,7 @@ class GroundedVideoQuestionAnsweringPipeline(VideoPipeline):
         dict_keys(['answer', 'tracks'])
     """
 
-    defaults = {"fill": "interpolate", "threshold": 0.1, "max_new_tokens": 16, "batch_size": 32}
+    defaults = {"fill": "interpolate", "threshold": 0.12, "max_new_tokens": 16, "batch_size": 32}
     row_fields = ("video", "question", "start", "end")
 
     def __init__(self, *args: Any, grounder: str | None = None, **kwargs: Any) -> None:

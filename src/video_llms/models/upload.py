@@ -1,0 +1,28 @@
+"""Upload a model, its processor and its card, and nothing else."""
+
+import os
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import HfApi
+
+# What else may lie in a run's folder. It holds the user's own paths, labels and logs.
+PRIVATE = ["checkpoints/*", "labels/*", "runs/*", "trainer_state.json", "broken_clips.txt", ".*"]
+
+
+def upload_model(
+    folder: str | os.PathLike, repo_id: str, private: bool | None = None, token: str | None = None, **options: Any
+) -> str:
+    """A new repository is private unless `private` is False. `options` go to `upload_folder`. Returns its address."""
+    api = HfApi(token=token)
+    repository = api.create_repo(repo_id, private=private is not False, exist_ok=True)
+    api.upload_folder(repo_id=repository.repo_id, folder_path=Path(folder), ignore_patterns=PRIVATE, **options)
+    return str(repository)
+
+
+def save_and_upload(save: Callable[[str], object], repo_id: str, **options: Any) -> str:
+    with tempfile.TemporaryDirectory() as folder:
+        save(folder)
+        return upload_model(folder, repo_id, **options)
