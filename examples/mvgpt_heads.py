@@ -22,7 +22,6 @@ parser.add_argument("model", help="any MV-GPT: pretrained, fine-tuned, or from `
 parser.add_argument("train", help="a table of questions and answers, of labels, or of captions")
 parser.add_argument("test")
 parser.add_argument("--output", default="outputs/mvgpt-head")
-parser.add_argument("--epochs", type=float, default=2, help="a few hundred labelled clips need about 15")
 parser.add_argument("--features", help="a folder in which runs share the frozen ViT's features")
 args = parser.parse_args()
 
@@ -39,7 +38,7 @@ trainer = video_llms.MVGPTTrainer(
     ),
     train_dataset=train,
     processing_class=processor,
-    stages=[it.with_arguments(num_train_epochs=args.epochs) for it in video_llms.MVGPTTrainer.schedules["head"]],
+    stages=args.task,
     feature_cache_dir=args.features,
 )
 trainer.train()

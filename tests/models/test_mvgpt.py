@@ -99,7 +99,7 @@ def test_a_head_takes_the_encoder_and_learns(head, tmp_path):
     torch.testing.assert_close(model.visual_encoder.state_dict(), captioner.visual_encoder.state_dict())
 
     args = TrainingArguments(tmp_path, max_steps=60, learning_rate=2e-3, save_strategy="no")
-    trainer = video_llms.MVGPTTrainer(model, args, train_dataset=rows, processing_class=processor, stages="head")
+    trainer = video_llms.MVGPTTrainer(model, args, train_dataset=rows, processing_class=processor, stages="retrieval")
     trainer.train()
     assert trainer.evaluate(rows)["eval_loss"] < 0.5
     model = head_class.from_pretrained(tiny_models.save([model], tmp_path / "head"))

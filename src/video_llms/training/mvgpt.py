@@ -21,6 +21,7 @@ SPATIAL = ("visual_encoder.spatial",)
 PRETRAIN = Stage("pretrain", arguments=ADAMW, objective="pretraining", examples=bidirectional_generation)
 FROZEN = Stage("frozen", arguments=ADAMW, frozen=("visual_encoder",))
 END_TO_END = Stage("end-to-end", arguments=ADAMW)
+HEAD = Stage("head", arguments=ADAMW | {"learning_rate": 3e-4}, frozen=SPATIAL)
 ALIGN = Stage("align", ("visual_encoder.temporal", "fusion", "fusion_norm", "projector"), ADAMW, "alignment")
 ALIGN = ALIGN.with_arguments(learning_rate=5e-4, num_train_epochs=8, **batches_of(32))
 
@@ -43,9 +44,9 @@ class HeadCollator(VideoCollator):
 
 
 class MVGPTTrainer(VideoTrainer, model_type="mvgpt"):
-    """A `VideoTrainer` with the schedules `tiny`, `small` and `paper`, `pretrain-tiny` and so on, and `head`.
+    """A `VideoTrainer` with the schedules `tiny`, `small` and `paper`, and `pretrain-tiny` and so on.
 
-    Pretraining takes the rows of `load_utterances`. `head` trains any of the three heads over a frozen ViT.
+    Pretraining takes the rows of `load_utterances`. `qa`, `classification` and `retrieval` train those heads.
     """
 
     schedules = {
@@ -68,11 +69,9 @@ class MVGPTTrainer(VideoTrainer, model_type="mvgpt"):
             replace(PRETRAIN, frozen=SPATIAL).with_arguments(num_train_epochs=2),
         ],
         "pretrain-paper": [PRETRAIN.with_arguments(num_train_epochs=10)],
-        "head": [
-            Stage("head", arguments=ADAMW, frozen=SPATIAL).with_arguments(
-                learning_rate=3e-4, num_train_epochs=2, **batches_of(16)
-            )
-        ],
+        "qa": [HEAD.with_arguments(learning_rate=4e-4, num_train_epochs=4, **batches_of(2))],
+        "classification": [HEAD.with_arguments(num_train_epochs=15, **batches_of(16))],
+        "retrieval": [HEAD.with_arguments(num_train_epochs=2, **batches_of(16))],
     }
 
     @classmethod
