@@ -60,7 +60,7 @@ class StageTrainer(Trainer):
         checkpoint = last_checkpoint(self.args.output_dir) if resume else None
         self._checkpoints = SafeCheckpoints(self.args, self.accelerator)
         self._average = WeightAverage(stage.ema_decay, checkpoint) if stage.ema_decay else None
-        own = [StepSeeds(stage.name, self.train_dataset.reader), self._checkpoints, self._average]
+        own: list[Any] = [StepSeeds(stage.name, self.train_dataset.reader), self._checkpoints, self._average]
         own += [WholeOptimizerState()] * self.is_fsdp_enabled
         self.callback_handler.callbacks += [callback for callback in own if callback]
         with self._checkpoints.explaining_failures():
