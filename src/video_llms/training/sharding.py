@@ -23,7 +23,7 @@ def copy_for_sharding(model: Any) -> Any:
         inner._no_split_modules = {
             type(it).__name__ for it in inner.modules() if isinstance(it, GradientCheckpointingLayer)
         }
-        vars(inner).update(
+        inner.__dict__.update(
             get_input_embeddings=lambda: None, get_output_embeddings=lambda: None, base_model_prefix="none"
         )
         inner.in_lockstep = True
