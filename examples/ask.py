@@ -7,7 +7,7 @@ from pathlib import Path
 from transformers import logging, pipeline
 
 import video_llms
-from video_llms.data.scenes import FRAME_RATE, Scene, Shape
+from video_llms.data.scenes.shapes import Shape, ShapeScene
 from video_llms.media import write_video
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -20,7 +20,8 @@ with tempfile.TemporaryDirectory() as folder:
     video = args.video or Path(folder, "ball.mp4")
     if not args.video:
         ball = Shape("circle", "red", radius=0.2, x=0.5, y=0.5, shown=(0, 1))
-        write_video(video, Scene((ball,), "right").render(size=256), FRAME_RATE)
+        scene = ShapeScene((ball,), "right")
+        write_video(video, scene.render(size=256), scene.frame_rate)
         print("Rendered a clip of a red circle that moves to the right.")
     question = args.question or ("What is happening?" if args.video else "What colour is the moving shape?")
 

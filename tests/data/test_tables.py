@@ -117,7 +117,7 @@ def test_a_hub_data_set_keeps_its_class_names(folder, monkeypatch):
     """The download alone is replaced."""
     rows = Dataset.from_dict({"video": [str(folder / "a.mp4")], "label": [1]})
     rows = rows.cast_column("video", Video()).cast_column("label", ClassLabel(names=["cat", "dog"]))
-    monkeypatch.setattr("video_llms.data.tables.load_dataset", lambda name, split: DatasetDict(train=rows))
+    monkeypatch.setattr("video_llms.data.tables.load_dataset", lambda name, **_: DatasetDict(train=rows))
     (row,) = load_table("someone/pets")
     assert (row["label"], load_video(row["video"]).duration) == ("dog", 4)
 

@@ -40,7 +40,7 @@ def test_small_starts_from_its_pretrained_parts():
 )
 def test_other_parts_train_reload_and_answer(overrides, tmp_path):
     model, processor = tiny_models.resnet_vllm(**overrides)
-    item = {"video": processor.video_processor.process(noise()), "pairs": [("Who?", "red"), ("What is it?", "blue")]}
+    item = {"video": processor.video_processor.process(noise()), "examples": [("Who?", "red"), ("What is it?", "blue")]}
     batch = VideoCollator(processor)([item])
     model(**batch).loss.backward()
     assert next(model.vision_tower.parameters()).grad.abs().sum() > 0

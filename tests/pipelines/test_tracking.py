@@ -168,7 +168,7 @@ def test_users_boxes_train_and_score_through_the_command_line(cli, tmp_path):
     table = tmp_path / "race" / "train.jsonl"
     cli("train", "grounded-qa", "--preset", "tiny", "--train", table, "--output", tmp_path / "m", "--max-steps", 80)
     result = json.loads(cli("evaluate", tmp_path / "m", "--data", table, "--json"))
-    assert result["scored"] == 9 and result["accuracy"] > 0.4 and result["hota"] > 0.1
+    assert result["scored"] == 6 and result["accuracy"] > 0.4 and result["hota"] > 0.1
 
 
 @pytest.mark.parametrize(

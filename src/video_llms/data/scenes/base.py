@@ -35,9 +35,9 @@ class Scene(ABC):
     def sound(self) -> torch.Tensor | None:
         return None
 
-    def render(self) -> torch.Tensor:
-        """uint8 `(NUM_FRAMES, 3, side, side)`."""
-        images = [Image.new("RGB", (self.side, self.side), BACKGROUND) for _ in range(NUM_FRAMES)]
+    def render(self, size: int | None = None) -> torch.Tensor:
+        """uint8 `(NUM_FRAMES, 3, size, size)`. By default, the size that the scene was made for."""
+        images = [Image.new("RGB", (size or self.side,) * 2, BACKGROUND) for _ in range(NUM_FRAMES)]
         for frame, image in enumerate(images):
             self.draw(image, frame)
         return torch.from_numpy(np.stack([np.asarray(image) for image in images])).permute(0, 3, 1, 2)

@@ -13,6 +13,7 @@ from .linking import Tube, link_boxes
 from .targets import detector_query, is_plural, split_targets
 
 CANDIDATES = 32  # boxes kept for each frame and target
+FRAMES_PER_PASS = 4
 WINDOW_OVERLAP = 0.2
 
 
@@ -38,29 +39,37 @@ class DetectorGrounder:
             torch.zeros(len(targets), len(times), CANDIDATES),
             torch.zeros(len(targets), len(times), CANDIDATES, 4),
         )
-        for sample, (frame, _) in enumerate(video.frames_at(times) if targets else ()):
-            for index, found in enumerate(self._detect(frame, list(map(detector_query, targets)))):
-                best = found["scores"].topk(min(CANDIDATES, len(found["scores"]))).indices
-                scores[index, sample, : len(best)] = found["scores"][best]
-                boxes[index, sample, : len(best)] = found["boxes"][best]
+        frames = (frame for frame, _ in video.frames_at(times))
+        for first in range(0, len(times), FRAMES_PER_PASS) if targets else ():
+            batch = list(islice(frames, FRAMES_PER_PASS))
+            for index, results in enumerate(self._detect(batch, list(map(detector_query, targets)))):
+                for sample, found in enumerate(results, first):
+                    best = found["scores"].topk(min(CANDIDATES, len(found["scores"]))).indices
+                    scores[index, sample, : len(best)] = found["scores"][best]
+                    boxes[index, sample, : len(best)] = found["boxes"][best]
         tubes = {
             target: link_boxes(target, scores[index], boxes[index], times, threshold, is_plural(target))
             for index, target in enumerate(targets)
         }
         return [[tube for target in split_targets(query.answer) for tube in tubes[target]] for query in queries]
 
-    def _detect(self, frame: torch.Tensor, phrases: list[str]) -> Iterator[dict[str, torch.Tensor]]:
+    def _detect(self, frames: list[torch.Tensor], phrases: list[str]) -> Iterator[list[dict[str, torch.Tensor]]]:
+        """For each phrase, each frame's scores and boxes."""
         for group in [phrases] if self.scores_phrases_apart else [[phrase] for phrase in phrases]:
             inputs = self.processor(
-                images=frame, text=[group], truncation=True, split_special_tokens=True, return_tensors="pt"
+                images=frames,
+                text=[group] * len(frames),
+                truncation=True,
+                split_special_tokens=True,
+                return_tensors="pt",
             )
             outputs = self.model(**inputs.to(self.model.device, self.model.dtype))
             logits, outputs.pred_boxes = outputs.logits.float(), outputs.pred_boxes.float()
             for own in logits.split(1, -1) if self.scores_phrases_apart else [logits]:
                 outputs.logits = own
                 yield self.processor.post_process_grounded_object_detection(
-                    outputs, threshold=0.0, target_sizes=[frame.shape[-2:]]
-                )[0]
+                    outputs, threshold=0.0, target_sizes=[frame.shape[-2:] for frame in frames]
+                )
 
 
 class TubeGrounder:
