@@ -9,6 +9,7 @@ import torch
 from transformers import pipeline
 
 from ..checkpoints import locate_checkpoint
+from ..hardware import best_device, best_dtype
 from ..pipelines import DEFAULT_MODEL
 
 
@@ -49,6 +50,11 @@ def check_new_file(path: Path, suffixes: Sequence[str]) -> str:
     if not path.parent.is_dir():
         raise ValueError(f"{path.parent}: no such folder.")
     return path.suffix.lower()
+
+
+def dtype_name(choice: str = "auto") -> str:
+    """`--dtype`, with "auto" settled, so that a run can record it."""
+    return str(best_dtype(best_device())).removeprefix("torch.") if choice == "auto" else choice
 
 
 def load_pipeline(task: str, model: str, dtype: str, device: torch.device | None = None, **options: Any) -> Any:

@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from ..checkpoints import checkpoint_identity
-from ..hardware import best_device, best_dtype
 from ..models import ARCHITECTURES
 from ..pipelines import DEFAULT_MODEL
 from ..tasks import QA
 from ..text import check_text
-from .common import add_command, load_pipeline, positive, result_lines
+from .common import add_command, dtype_name, load_pipeline, positive, result_lines
 from .evaluate import report_errors
 from .run_folder import LABELS_FOLDER, WORK_FOLDER, check_is_free
 from .train import fit, score_validation
@@ -59,7 +58,7 @@ def distill(args: argparse.Namespace) -> None:
     questions = list(dict.fromkeys(check_text(question, "question") for question in args.question))
     table = folder_questions(args.folder, questions, {it.strip(): own for it, own in args.choices.items()})
 
-    labels, dtype = args.output / LABELS_FOLDER, str(best_dtype(best_device())).removeprefix("torch.")
+    labels, dtype = args.output / LABELS_FOLDER, dtype_name()
     load_teacher, predictions = (
         partial(load_pipeline, QA, args.teacher, dtype),
         PredictionsFile(labels / "teacher.jsonl"),

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from ..checkpoints import checkpoint_identity
 from ..files import written_whole
-from ..hardware import best_device, best_dtype
 from ..tasks import QA, TRACKING
 from ..text import check_text
-from .common import add_answer_options, add_command, check_new_file, load_pipeline, result_lines
+from .common import add_answer_options, add_command, check_new_file, dtype_name, load_pipeline, result_lines
 
 if TYPE_CHECKING:
     from datasets import Dataset
@@ -138,7 +137,7 @@ def _run(
     if tracking and output and output.is_csv:
         raise ValueError(f"{output.path}: tracks do not fit a spreadsheet. Use a .jsonl file.")
     task = TRACKING if tracking else QA
-    dtype = str(best_dtype(best_device())).removeprefix("torch.") if args.dtype == "auto" else args.dtype
+    dtype = dtype_name(args.dtype)
     return predict_to_file(
         partial(load_pipeline, task, args.model, dtype),
         f"{checkpoint_identity(args.model)} in {dtype}" + " to track" * tracking,

@@ -19,8 +19,8 @@ from .subtitles import Cue
 DEFAULT_SPEECH_MODEL = "openai/whisper-base"
 BLOCK_SECONDS, PAUSE_SEARCH_SECONDS = 300, 3
 SILENCE = 1e-3  # the peak of a stretch with nothing to hear: -60 dB
-# Whisper writes something for any sound. These are its own signs that the words were not there.
-MAX_NO_SPEECH_PROBABILITY, MIN_LOG_PROBABILITY, MAX_COMPRESSION = 0.6, -1.0, 2.4
+# Whisper writes something for any sound. This is its own sign that the words were not there.
+MAX_NO_SPEECH_PROBABILITY = 0.6
 
 
 def recognise_speech(video: EncodedVideo, start: float, end: float, model: str) -> list[Cue]:
