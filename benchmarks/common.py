@@ -15,7 +15,7 @@ from transformers.video_utils import load_video as stock_load_video
 
 import video_llms
 from video_llms.pipelines import DEFAULT_MODEL
-from video_llms.training import TRAINERS
+from video_llms.training import trainer_class_for
 
 
 class Stock:
@@ -76,5 +76,5 @@ def train(model: Any, processor: Any, rows: Any, stages: Any, seed: int = 0, **a
         settings = TrainingArguments(
             folder, seed=seed, save_strategy="no", disable_tqdm=True, logging_steps=0.1, **arguments
         )
-        trainer_class = TRAINERS[model.config.model_type]
+        trainer_class = trainer_class_for(model)
         trainer_class(model, settings, train_dataset=rows, processing_class=processor, stages=stages).train()

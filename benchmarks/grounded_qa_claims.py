@@ -14,7 +14,7 @@ from common import in_memory, train
 from transformers import pipeline, set_seed
 
 import video_llms
-from video_llms.training.grounded_qa import EMA_DECAY
+from video_llms.training.architectures import EMA_DECAY
 
 TASK = "grounded-video-question-answering"
 

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .media import Clip, VideoError, draw_tracks, load_audio, load_transcript, load_video
+from .models.architecture import registered_class
 from .models.grounded_qa import (
     GroundedQAConfig,
     GroundedQAForConditionalGeneration,
@@ -39,6 +40,7 @@ from .models.resnet_vllm import (
     assemble_resnet_vllm,
     build_resnet_vllm,
 )
+from .models.stages import Stage
 from .models.tubedetr import (
     TubeDETRConfig,
     TubeDETRForVideoGrounding,
@@ -69,7 +71,6 @@ if TYPE_CHECKING:
         IterCoTokTrainer,
         MVGPTTrainer,
         ResNetVLLMTrainer,
-        Stage,
         TubeDETRTrainer,
         ValorTrainer,
         VideoTrainer,
@@ -90,7 +91,6 @@ _LAZY = {
     "TubeDETRTrainer": ".training",
     "HubVideoTrainer": ".training",
     "search_stages": ".training",
-    "Stage": ".training",
     "VideoTrainer": ".training",
 }
 
@@ -166,4 +166,6 @@ def __getattr__(name: str) -> Any:
         return import_module(".metrics", __name__)
     if name in _LAZY:
         return getattr(import_module(_LAZY[name], __name__), name)
+    if found := registered_class(name):
+        return found
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

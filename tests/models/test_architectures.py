@@ -7,7 +7,7 @@ from helpers import AWKWARD, noise
 from transformers import AutoModel, AutoProcessor
 
 from video_llms.data import Example
-from video_llms.training.examples import VideoCollator
+from video_llms.training.collators import VideoCollator
 
 QUESTIONS = ["Who is there?", "What colour is the ball, and who holds it?"]
 

@@ -6,7 +6,7 @@ from transformers import AutoModel, TrainingArguments
 
 import video_llms
 from video_llms.data.examples import bidirectional_generation
-from video_llms.training.examples import VideoCollator
+from video_llms.training.collators import VideoCollator
 
 ROW = {"transcript": "Who is there? red green blue", "next_transcript": "What colour is the ball?"}
 

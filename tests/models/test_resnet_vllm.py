@@ -6,7 +6,7 @@ from helpers import TASK, noise
 
 from video_llms import ResNetVLLMVideoProcessor, assemble_resnet_vllm, build_resnet_vllm
 from video_llms.models.resnet_vllm.assembly import PRESETS
-from video_llms.training.examples import VideoCollator
+from video_llms.training.collators import VideoCollator
 
 SMALL_LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 VIT = hf.ViTConfig(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32, image_size=32)

@@ -1,13 +1,6 @@
-"""The architectures. Importing this package registers them with the Auto classes."""
+"""The architectures. Importing one registers it with the Auto classes, the trainer and the command line."""
 
-from . import grounded_qa, itercotok, mvgpt, resnet_vllm, tubedetr, valor
+from . import grounded_qa, itercotok, mvgpt, resnet_vllm, tubedetr, valor  # noqa: F401
 from .architecture import ARCHITECTURES
-
-resnet_vllm.ARCHITECTURE.register("resnet-vllm")
-itercotok.ARCHITECTURE.register("itercotok")
-mvgpt.ARCHITECTURE.register("mvgpt")
-valor.ARCHITECTURE.register("valor")
-tubedetr.ARCHITECTURE.register("tubedetr")
-grounded_qa.ARCHITECTURE.register("grounded-qa")
 
 __all__ = ["ARCHITECTURES"]

@@ -1,7 +1,7 @@
 """The record that ties an architecture's classes together."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from transformers import (
     AutoConfig,
@@ -15,8 +15,10 @@ from transformers import (
 )
 
 from .processing import ReadingVideoProcessor
+from .stages import ADAMW, Stage
 
 ARCHITECTURES: dict[str, "Architecture"] = {}
+ONE_STAGE = dict.fromkeys(("tiny", "small", "paper"), (Stage("train", arguments=ADAMW),))
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Architecture:
     """
     Attributes:
         build: From a preset's name, and overrides, to a new model and its processor.
+        schedules: The stages that train each preset.
         parts: The overrides that name a pretrained part, which the command line offers.
     """
 
@@ -32,6 +35,7 @@ class Architecture:
     processor: type[ProcessorMixin]
     video_processor: type[ReadingVideoProcessor] | None
     build: Callable[..., tuple[PreTrainedModel, ProcessorMixin]]
+    schedules: Mapping[str, Sequence[Stage]] = field(default_factory=ONE_STAGE.copy)
     parts: tuple[str, ...] = ("vision_model", "language_model")
 
     def register(self, name: str) -> None:
@@ -44,3 +48,15 @@ class Architecture:
         AutoProcessor.register(self.config, self.processor)
         if self.video_processor:
             AutoVideoProcessor.register(self.config, self.video_processor)
+
+
+def schedules_of(model: PreTrainedModel) -> Mapping[str, Sequence[Stage]]:
+    return next((it.schedules for it in ARCHITECTURES.values() if isinstance(model.config, it.config)), ONE_STAGE)
+
+
+def registered_class(name: str) -> type | None:
+    """A class of any architecture, as a checkpoint's `auto_map` names it."""
+    classes = (
+        kind for it in ARCHITECTURES.values() for kind in (it.config, it.model, it.processor, it.video_processor)
+    )
+    return next((kind for kind in classes if kind and kind.__name__ == name), None)

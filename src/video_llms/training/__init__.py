@@ -1,18 +1,19 @@
 """One stage runner, and a thin subclass for each architecture."""
 
-from .grounded_qa import GroundedQATrainer
+from ..models.stages import Stage
+from .architectures import (
+    GroundedQATrainer,
+    IterCoTokTrainer,
+    MVGPTTrainer,
+    ResNetVLLMTrainer,
+    TubeDETRTrainer,
+    ValorTrainer,
+)
 from .hub import HubVideoTrainer
-from .itercotok import IterCoTokTrainer
-from .mvgpt import MVGPTTrainer
-from .resnet_vllm import ResNetVLLMTrainer
 from .search import search_stages
-from .stages import Stage
-from .trainer import TRAINERS, VideoTrainer, trainer_class_for
-from .tubedetr import TubeDETRTrainer
-from .valor import ValorTrainer
+from .trainer import VideoTrainer, trainer_class_for
 
 __all__ = [
-    "TRAINERS",
     "GroundedQATrainer",
     "HubVideoTrainer",
     "IterCoTokTrainer",

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from ..data import Segment, Table, iterate_rows
 from ..data.examples import ExampleMaker
-from .examples import VideoCollator
+from .collators import VideoCollator
 
 
 def check_examples(table: Table, make_examples: ExampleMaker, collator: VideoCollator) -> None:

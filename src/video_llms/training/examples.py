@@ -1,6 +1,5 @@
 """Rows of a table, grouped so that a step reads each video once for all its questions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,13 +11,12 @@ from transformers import TrainingArguments
 
 from ..data import Segment, Table, group_by_segment, iterate_rows, select_rows, undecoded
 from ..data.examples import ExampleMaker
-from ..models.processing import stack_videos
 from .broken_clips import BrokenClips
+from .collators import Item, VideoCollator
 from .feature_cache import FeatureCache
 from .seeding import seeded
 
 Rows = list[dict[str, Any]]
-Item = dict[str, Any]  # a video's pixels or cached features, and its examples
 
 
 @dataclass(frozen=True)
@@ -112,23 +110,6 @@ class VideoExamples(torch.utils.data.Dataset):
     def _prepare(self, groups: list[list[int]], show_progress: bool) -> list[Prepared | None]:
         groups = tqdm(groups, "Preparing videos", unit="video", disable=not show_progress)
         return [self.reader.prepare(select_rows(self.table, rows)) for rows in groups]
-
-
-class VideoCollator:
-    """Batches items as one row of pixels for each video, and one row of text for each question."""
-
-    def __init__(self, processor: Any) -> None:
-        self.processor = processor
-
-    def encode_examples(self, examples: Sequence[Any]) -> Any:
-        return self.processor.encode_examples(examples)
-
-    def __call__(self, items: Sequence[Item]) -> dict[str, Any]:
-        return {
-            **stack_videos([item["video"] for item in items]),
-            **self.encode_examples([example for item in items for example in item["examples"]]),
-            "video_index": torch.repeat_interleave(torch.tensor([len(item["examples"]) for item in items])),
-        }
 
 
 class EvaluationBatches(torch.utils.data.Dataset):

@@ -13,9 +13,10 @@ from ..models.hub import HubPrompter
 from ..models.lora import base_of
 from ..models.losses import IGNORED_LABEL, token_loss
 from ..models.packing import SHARED, additive_mask, can_pack, visible_to
+from ..models.stages import ADAMW, ONE_AT_A_TIME, Stage
 from ..text import check_length
-from .examples import Item, VideoCollator, VideoReader
-from .stages import ADAMW, ONE_AT_A_TIME, Stage
+from .collators import Item, VideoCollator
+from .examples import VideoReader
 from .trainer import ANY_HUB_MODEL, VideoTrainer
 
 SHORT_ANSWER_WORDS = 3

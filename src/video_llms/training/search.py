@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..models.stages import Stage
 from .stage_trainer import DivergedError
-from .stages import Stage
 from .trainer import VideoTrainer
 
 RATE_RANGE = 10  # the learning rate is sought from a tenth of the stage's own to ten times it

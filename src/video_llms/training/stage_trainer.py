@@ -12,14 +12,15 @@ from transformers.trainer_utils import EvalLoopOutput, TrainOutput
 
 from ..data import Table, is_stream
 from ..models.base import is_frozen
+from ..models.stages import Stage
 from .broken_clips import BrokenClips
 from .checkpointing import SafeCheckpoints, last_checkpoint
+from .collators import VideoCollator
 from .ema import WeightAverage, local_shard
-from .examples import EvaluationBatches, VideoCollator, VideoExamples, VideoReader
+from .examples import EvaluationBatches, VideoExamples, VideoReader
 from .feature_cache import FeatureCache
 from .seeding import StepSeeds
 from .sharding import WholeOptimizerState
-from .stages import Stage
 from .streaming import StreamCollator, StreamedGroups
 
 MIN_STREAMED_VIDEOS = 50  # a stream's share of broken clips is not judged on fewer

@@ -7,7 +7,8 @@ from typing import Any
 import torch
 
 from ..data import Segment, undecoded
-from .examples import Item, Rows, VideoCollator, VideoReader
+from .collators import Item, VideoCollator
+from .examples import Rows, VideoReader
 
 
 class StreamedGroups(torch.utils.data.IterableDataset):

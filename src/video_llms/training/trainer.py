@@ -1,7 +1,7 @@
 """The stage runner that trains every architecture."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,15 +12,17 @@ from transformers.trainer_utils import TrainOutput
 
 from ..data import Table, is_stream
 from ..data.rows import MAX_BROKEN_SHARE
+from ..models.architecture import schedules_of
+from ..models.base import VideoPreTrainedModel
 from ..models.card import TrainingRecord, write_card
 from ..models.lora import base_of, set_trainable
+from ..models.stages import Stage
 from ..models.upload import save_and_upload
 from .broken_clips import BrokenClips
 from .checkpointing import set_aside
 from .checks import check_examples, warn_of_shared_videos
 from .sharding import copy_for_sharding, gather_into
 from .stage_trainer import StageTrainer
-from .stages import Stage
 
 TRAINERS: dict[str, type["VideoTrainer"]] = {}  # by `model_type`
 ANY_HUB_MODEL = "*"
@@ -36,14 +38,14 @@ class VideoTrainer(StageTrainer):
         train_dataset: A `Dataset`, a list of rows or an `IterableDataset`, with the columns of `load_table`.
         eval_dataset: Another, for the validation loss.
         processing_class: The model's processor.
-        stages: A list of stages, or the name of one of the class's `schedules`.
+        stages: A list of stages, or the name of one of the architecture's schedules.
         feature_cache_dir: Where a frozen encoder's output is kept. By default, `features` in `output_dir`.
         ema_decay: Keep a moving average of the weights in every stage, such as 0.999, or with 0 in none.
         max_broken_share: Clips that cannot be read are skipped and named. Past this share of all, training stops.
         kwargs: As for `Trainer`, except `compute_metrics` and `optimizers`.
     """
 
-    schedules: dict[str, Sequence[Stage]] = {"paper": [Stage("train")]}
+    schedules: Mapping[str, Sequence[Stage]] = {}  # if empty, those that the model's architecture registered
 
     def __init__(
         self,
@@ -90,9 +92,10 @@ class VideoTrainer(StageTrainer):
 
     @classmethod
     def schedule(cls, name: str, model: Any) -> Sequence[Stage]:
-        if name not in cls.schedules:
-            raise ValueError(f"{cls.__name__} has no schedule {name!r}. Choose from {', '.join(cls.schedules)}.")
-        return cls.schedules[name]
+        schedules = cls.schedules or schedules_of(model)
+        if name not in schedules:
+            raise ValueError(f"{cls.__name__} has no schedule {name!r}. Choose from {', '.join(schedules)}.")
+        return schedules[name]
 
     def train(self, resume_from_checkpoint: bool = False) -> TrainOutput:
         """Run the stages in order. With `resume_from_checkpoint`, each goes on from its last whole checkpoint, if any.
@@ -203,7 +206,8 @@ class VideoTrainer(StageTrainer):
 
 
 def trainer_class_for(model: Any) -> type[VideoTrainer]:
-    return TRAINERS.get(model.config.model_type) or TRAINERS[ANY_HUB_MODEL]
+    default = VideoTrainer if isinstance(base_of(model), VideoPreTrainedModel) else TRAINERS[ANY_HUB_MODEL]
+    return TRAINERS.get(model.config.model_type, default)
 
 
 def _for_video(args: TrainingArguments) -> TrainingArguments:

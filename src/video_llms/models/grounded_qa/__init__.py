@@ -6,17 +6,16 @@ from .configuration_grounded_qa import GroundedQAConfig
 from .modeling_grounded_qa import GroundedQAForConditionalGeneration
 from .processing_grounded_qa import GroundedQAProcessor
 
-ARCHITECTURE = Architecture(
+Architecture(
     GroundedQAConfig,
     GroundedQAForConditionalGeneration,
     GroundedQAProcessor,
     None,
     build_grounded_qa,
-    ("answerer", "grounder"),
-)
+    parts=("answerer", "grounder"),
+).register("grounded-qa")
 
 __all__ = [
-    "ARCHITECTURE",
     "GroundedQAConfig",
     "GroundedQAForConditionalGeneration",
     "GroundedQAProcessor",

@@ -5,13 +5,19 @@ from .assembly import assemble_itercotok, build_itercotok
 from .configuration_itercotok import IterCoTokConfig
 from .modeling_itercotok import IterCoTokForConditionalGeneration
 from .processing_itercotok import IterCoTokProcessor, IterCoTokVideoProcessor
+from .schedules import SCHEDULES
 
-ARCHITECTURE = Architecture(
-    IterCoTokConfig, IterCoTokForConditionalGeneration, IterCoTokProcessor, IterCoTokVideoProcessor, build_itercotok
-)
+Architecture(
+    IterCoTokConfig,
+    IterCoTokForConditionalGeneration,
+    IterCoTokProcessor,
+    IterCoTokVideoProcessor,
+    build_itercotok,
+    SCHEDULES,
+).register("itercotok")
 
 __all__ = [
-    "ARCHITECTURE",
+    "SCHEDULES",
     "IterCoTokConfig",
     "IterCoTokForConditionalGeneration",
     "IterCoTokProcessor",

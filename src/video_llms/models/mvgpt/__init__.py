@@ -6,18 +6,20 @@ from .configuration_mvgpt import MVGPTConfig
 from .heads import MVGPTForQuestionAnswering, MVGPTForRetrieval, MVGPTForVideoClassification
 from .modeling_mvgpt import MVGPTForConditionalGeneration
 from .processing_mvgpt import MVGPTProcessor, MVGPTVideoProcessor
+from .schedules import SCHEDULES
 
-ARCHITECTURE = Architecture(
+Architecture(
     MVGPTConfig,
     MVGPTForConditionalGeneration,
     MVGPTProcessor,
     MVGPTVideoProcessor,
     build_mvgpt,
+    SCHEDULES,
     ("vision_model", "text_model", "language_model"),
-)
+).register("mvgpt")
 
 __all__ = [
-    "ARCHITECTURE",
+    "SCHEDULES",
     "MVGPTConfig",
     "MVGPTForConditionalGeneration",
     "MVGPTForQuestionAnswering",

@@ -5,18 +5,20 @@ from .assembly import assemble_resnet_vllm, build_resnet_vllm
 from .configuration_resnet_vllm import ResNetVLLMConfig
 from .modeling_resnet_vllm import ResNetVLLMForConditionalGeneration
 from .processing_resnet_vllm import ResNetVLLMProcessor
+from .schedules import SCHEDULES
 from .video_processing_resnet_vllm import ResNetVLLMVideoProcessor
 
-ARCHITECTURE = Architecture(
+Architecture(
     ResNetVLLMConfig,
     ResNetVLLMForConditionalGeneration,
     ResNetVLLMProcessor,
     ResNetVLLMVideoProcessor,
     build_resnet_vllm,
-)
+    SCHEDULES,
+).register("resnet-vllm")
 
 __all__ = [
-    "ARCHITECTURE",
+    "SCHEDULES",
     "ResNetVLLMConfig",
     "ResNetVLLMForConditionalGeneration",
     "ResNetVLLMProcessor",

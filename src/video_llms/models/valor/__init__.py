@@ -5,18 +5,20 @@ from .assembly import assemble_valor, build_valor
 from .configuration_valor import ValorConfig
 from .modeling_valor import ValorForConditionalGeneration
 from .processing_valor import ValorProcessor, ValorVideoProcessor
+from .schedules import SCHEDULES
 
-ARCHITECTURE = Architecture(
+Architecture(
     ValorConfig,
     ValorForConditionalGeneration,
     ValorProcessor,
     ValorVideoProcessor,
     build_valor,
+    SCHEDULES,
     ("vision_model", "audio_model", "language_model"),
-)
+).register("valor")
 
 __all__ = [
-    "ARCHITECTURE",
+    "SCHEDULES",
     "ValorConfig",
     "ValorForConditionalGeneration",
     "ValorProcessor",

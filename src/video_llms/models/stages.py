@@ -3,11 +3,12 @@
 import dataclasses
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-from transformers import TrainingArguments
+from typing import TYPE_CHECKING, Any
 
 from ..data.examples import ExampleMaker, labelled_examples
+
+if TYPE_CHECKING:
+    from transformers import TrainingArguments
 
 ADAMW = {"learning_rate": 1e-4, "weight_decay": 0.05, "warmup_steps": 0.05}
 
@@ -49,7 +50,7 @@ class Stage:
     def with_arguments(self, **arguments: Any) -> "Stage":
         return dataclasses.replace(self, arguments=self.arguments | arguments)
 
-    def training_arguments(self, base: TrainingArguments) -> TrainingArguments:
+    def training_arguments(self, base: "TrainingArguments") -> "TrainingArguments":
         """`base`, with this stage's value for each field that `base` leaves at its default."""
         defaults = {field.name: field.default for field in dataclasses.fields(base)}
         own = {name: value for name, value in self.arguments.items() if getattr(base, name) == defaults[name]}

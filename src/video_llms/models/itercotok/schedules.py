@@ -1,8 +1,7 @@
 """IterCoTok's schedules: pretrain by completing transcripts, then fine-tune on questions."""
 
-from ..data.examples import transcript_completion
-from .stages import ADAMW, ONE_AT_A_TIME, Stage, batches_of
-from .trainer import VideoTrainer
+from ...data.examples import transcript_completion
+from ..stages import ADAMW, ONE_AT_A_TIME, Stage, batches_of
 
 ADAPTER = ("streams", "projectors")
 
@@ -17,14 +16,4 @@ SMALL = [
 ]
 PAPER = [Stage("train", arguments=ADAMW).with_arguments(num_train_epochs=20)]
 SCHEDULES = {"tiny": TINY, "small": SMALL, "paper": PAPER}
-
-
-class IterCoTokTrainer(VideoTrainer, model_type="itercotok"):
-    """A `VideoTrainer` with the schedules `tiny`, `small` and `paper`, and `pretrain-tiny` and so on.
-
-    Pretraining takes rows with a `transcript`, as from `load_utterances`. `small` keeps its image models frozen.
-    """
-
-    schedules = SCHEDULES | {
-        f"pretrain-{name}": [stage.on(transcript_completion) for stage in stages] for name, stages in SCHEDULES.items()
-    }
+SCHEDULES |= {f"pretrain-{name}": [it.on(transcript_completion) for it in stages] for name, stages in SCHEDULES.items()}
