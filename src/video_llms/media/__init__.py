@@ -1,11 +1,13 @@
 """Any source of video, as frames with their true times, sound and speech."""
 
 from .audio import SAMPLE_RATE, load_audio
+from .changes import load_changes
 from .clip import Clip, Timeline, VideoError
 from .drawing import Track, draw_tracks
 from .reader import FrameTransform, Video, load_video, open_video, sample_frames, video_duration
 from .sampling import evenly_spaced
 from .sources import EncodedVideo, VideoSource, fingerprint, is_frame, open_source
+from .streams import plays_in_browser
 from .subtitles import Cue, format_subtitles, read_subtitles
 from .transcripts import load_transcript
 from .writer import write_video
@@ -27,10 +29,12 @@ __all__ = [
     "format_subtitles",
     "is_frame",
     "load_audio",
+    "load_changes",
     "load_transcript",
     "load_video",
     "open_source",
     "open_video",
+    "plays_in_browser",
     "read_subtitles",
     "sample_frames",
     "video_duration",

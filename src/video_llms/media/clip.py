@@ -1,6 +1,6 @@
 """What the reader returns, and how it fails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import torch
@@ -34,16 +34,18 @@ class Timeline:
 
     Attributes:
         frame_times: When each frame that is shown between `start` and `end` first appears, in order.
+        keyframe_times: The same, for the frames of the whole video that decode without any others.
     """
 
     frame_times: np.ndarray
     start: float
     end: float
+    keyframe_times: np.ndarray = field(default_factory=lambda: np.empty(0))
 
     def window(self, start: float, end: float) -> "Timeline":
         first = self.index_at(start)
         stop = int(np.searchsorted(self.frame_times, end - TIME_TOLERANCE))
-        return Timeline(self.frame_times[first : max(stop, first + 1)], start, end)
+        return Timeline(self.frame_times[first : max(stop, first + 1)], start, end, self.keyframe_times)
 
     def index_at(self, seconds: float) -> int:
         """The index of the frame on screen at `seconds`."""

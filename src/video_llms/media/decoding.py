@@ -124,7 +124,8 @@ class FileVideo:
         else:
             self._keyframes = np.empty(0)
             starts = self._frame_seconds * np.arange(len(times))
-        self.timeline = Timeline(starts, 0.0, round(float(starts[-1] + (durations[-1] or self._frame_seconds)), 6))
+        end = round(float(starts[-1] + (durations[-1] or self._frame_seconds)), 6)
+        self.timeline = Timeline(starts, 0.0, end, self._keyframes[self._keyframes >= self._origin] - self._origin)
 
     def _open(self) -> Any:
         """A demuxer at the very start, which a seek does not always reach."""

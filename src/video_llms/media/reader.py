@@ -38,7 +38,8 @@ def load_video(
     Args:
         source: A path, an http(s) URL, bytes, an open file, a `datasets.Video` value, an array or tensor of shape
             `(T, 3, H, W)` or `(T, H, W, 3)`, a list of frames, or a `Clip`.
-        num_frames: Exactly this many frames, one from the middle of each equal part. Short videos repeat frames.
+        num_frames: Exactly this many frames, one from the middle of each equal part. In parts over two seconds long, a
+            keyframe near the middle serves instead. Short videos repeat frames.
         fps: This many frames for each second, the first at `start`.
         timestamps: The frames on screen at these times, in this order; or a function from a `Timeline` to such times.
         start: Where sampling begins, in seconds.
@@ -57,7 +58,7 @@ def load_video(
     """
     sampling = Sampling(num_frames, fps, timestamps, start, end)
     with open_video(source, frame_rate) as video:
-        times = _times(video, sampling)
+        times = sampled_times(video, sampling)
         order = np.argsort(times, kind="stable")
         frames, shown_at = torch.empty(0), [0.0] * len(times)
         for slot, (frame, seconds) in zip(order, video.frames_at(times[order]), strict=True):
@@ -71,7 +72,7 @@ def load_video(
 def video_duration(source: VideoSource, start: float | None = None, end: float | None = None) -> float:
     """When the video ends, or `end` if that is sooner. Raises as `load_video` does if either is at fault."""
     with open_video(source) as video:
-        _times(video, Sampling(1, start=start, end=end))
+        sampled_times(video, Sampling(1, start=start, end=end))
         return min(video.timeline.end, end or video.timeline.end)
 
 
@@ -86,13 +87,15 @@ def sample_frames(video: Video, default_fps: float, **sampling: Any) -> np.ndarr
     """The numbers of the frames that `sampling` picks, each once. At a rate, the last frame is among them."""
     if all(sampling.get(name) is None for name in ("num_frames", "fps", "timestamps")):
         sampling["fps"] = default_fps
-    times = _times(video, Sampling(**sampling))
+    times = sampled_times(video, Sampling(**sampling))
     if sampling.get("fps"):
-        times = np.append(times, _times(video, Sampling(start=sampling.get("start"), end=sampling.get("end")))[-1])
+        times = np.append(
+            times, sampled_times(video, Sampling(start=sampling.get("start"), end=sampling.get("end")))[-1]
+        )
     return np.unique([video.timeline.index_at(time) for time in times])
 
 
-def _times(video: Video, sampling: Sampling) -> np.ndarray:
+def sampled_times(video: Video, sampling: Sampling) -> np.ndarray:
     try:
         return sampling.times(video.timeline)
     except ValueError as error:

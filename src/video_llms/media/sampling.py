@@ -10,14 +10,24 @@ import numpy as np
 from .clip import TIME_TOLERANCE, Timeline
 
 MAX_FRAMES = 1_000_000
+SHORTEST_EVENT_SECONDS = 2.0  # sampling that is sure to catch an event this long stays sure to, whatever the shortcut
+KEYFRAME_REACH = 1 / 3  # of a part's length, either side of its middle
 
 Timestamps = Sequence[float] | np.ndarray
 Sampler = Callable[[Timeline], Timestamps]
 
 
 def evenly_spaced(timeline: Timeline, count: int) -> np.ndarray:
-    """The middle of each of `count` equal parts of the timeline."""
-    return timeline.start + (np.arange(count) + 0.5) * (timeline.end - timeline.start) / count
+    """The middle of each of `count` equal parts of the timeline, or in a long part a keyframe near its middle.
+
+    A keyframe costs one decode, and any other frame costs all those since the last keyframe.
+    """
+    length, keyframes = timeline.end - timeline.start, timeline.keyframe_times
+    middles = timeline.start + (np.arange(count) + 0.5) * length / count
+    if length / count <= SHORTEST_EVENT_SECONDS or not len(keyframes):
+        return middles
+    nearest = keyframes[np.searchsorted((keyframes[:-1] + keyframes[1:]) / 2, middles)]
+    return np.where(np.abs(nearest - middles) <= KEYFRAME_REACH * length / count, nearest, middles)
 
 
 @dataclass(frozen=True)

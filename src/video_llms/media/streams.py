@@ -7,7 +7,9 @@ from typing import IO, Any
 
 from .clip import VideoError
 from .containers import check_container
-from .sources import EncodedVideo
+from .sources import EncodedVideo, VideoSource, open_source
+
+BROWSER_CODECS = {"mov": ("h264", "av1"), "matroska": ("vp8", "vp9", "av1")}  # by FFmpeg's name for MP4 and WebM
 
 
 @contextmanager
@@ -20,6 +22,16 @@ def open_streams(video: EncodedVideo) -> Iterator[Any]:
             yield container
     except av.FFmpegError as error:
         raise VideoError(f"{video.name}: is not a video, or is damaged ({error.strerror})") from None
+
+
+def plays_in_browser(source: VideoSource) -> bool:
+    with open_source(source) as video:
+        if not isinstance(video, EncodedVideo):
+            return False
+        with open_streams(video) as container:
+            picture = container.streams.best("video").codec_context
+            known = BROWSER_CODECS.get(container.format.name.partition(",")[0], ())
+            return picture.codec.canonical_name in known and picture.pix_fmt in ("yuv420p", "yuvj420p")
 
 
 def playback_origin(container: Any) -> float:

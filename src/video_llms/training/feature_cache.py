@@ -16,6 +16,7 @@ from ..media import fingerprint, open_source
 from ..models.processing import ReadingVideoProcessor
 
 PROVENANCE = ("_name_or_path", "architectures", "dtype", "transformers_version")
+READER_VERSION = 2  # goes up when the same sampling picks other frames
 
 
 class FeatureCache:
@@ -32,7 +33,7 @@ class FeatureCache:
         encoders = [it.config.to_diff_dict() for it in model.frame_encoder.modules() if isinstance(it, PreTrainedModel)]
         settings = [{name: value for name, value in it.items() if name not in PROVENANCE} for it in encoders]
         described = json.dumps([settings, model.feature_settings], sort_keys=True, default=str)
-        digest = xxhash.xxh3_128(f"{video_processor.to_json_string()}{described}{dtype}".encode())
+        digest = xxhash.xxh3_128(f"{video_processor.to_json_string()}{described}{dtype}{READER_VERSION}".encode())
         for tensor in model.frame_encoder.state_dict().values():
             digest.update(tensor.cpu().flatten().view(torch.uint8).numpy().data)
         self.folder = folder / digest.hexdigest()

@@ -1,0 +1,75 @@
+"""Reading less of a video, without missing what happens in it."""
+
+import numpy as np
+import pytest
+import torch
+from helpers import ffmpeg
+from hypothesis import given
+from hypothesis import strategies as st
+
+from video_llms import Clip, load_video
+from video_llms.media import Timeline, evenly_spaced, load_changes, write_video
+
+RATE = 10
+
+
+@pytest.fixture(scope="module", params=[".mp4", ".mkv", ".ts"])
+def long_video(request, tmp_path_factory):
+    """A minute, with a keyframe every 2.3 seconds."""
+    path = tmp_path_factory.mktemp("long") / f"long{request.param}"
+    ffmpeg("-f", "lavfi", "-i", "testsrc=s=64x48:r=10:d=60", "-c:v", "libx264", "-g", 23, "-pix_fmt", "yuv420p", path)
+    return path
+
+
+def test_sparse_samples_are_keyframes_with_their_true_times(long_video):
+    every, clip = load_video(long_video), load_video(long_video, 6)
+    numbers = [round(RATE * time) for time in clip.timestamps]
+    assert numbers == [46, 161, 253, 345, 460, 552]
+    assert torch.equal(clip.frames, every.frames[numbers])
+
+
+def test_dense_samples_rates_and_exact_times_stay_exact(long_video):
+    assert load_video(long_video, 30).timestamps == pytest.approx(range(1, 60, 2))
+    assert load_video(long_video, fps=0.1).timestamps == pytest.approx(range(0, 60, 10))
+    assert load_video(long_video, timestamps=[5, 35]).timestamps == pytest.approx([5, 35])
+
+
+@given(st.integers(1, 40), st.floats(0, 500), st.floats(1, 500), st.lists(st.floats(0, 1000), max_size=200))
+def test_each_sample_stays_in_its_own_part_of_the_window(count, start, length, keyframes):
+    times = evenly_spaced(Timeline(np.arange(1000.0), start, start + length, np.sort(keyframes)), count)
+    assert ((times - start) // (length / count)).tolist() == list(range(count))
+
+
+def kept_times(frames, count):
+    clip = Clip(frames, [index / RATE for index in range(len(frames))], len(frames) / RATE)
+    return load_changes(clip, lambda frame: frame, num_frames=count).timestamps
+
+
+@given(st.integers(3, 20), st.floats(0, 1), st.booleans())
+def test_a_small_event_of_two_seconds_is_always_kept(seconds, position, background_flickers):
+    frames = torch.full((seconds * RATE, 3, 64, 64), 100, dtype=torch.uint8)
+    if background_flickers:
+        frames += (torch.arange(len(frames)) // RATE % 3 * 10).byte()[:, None, None, None]
+    first = round(position * (seconds - 2) * RATE)
+    frames[first : first + 2 * RATE, :, 30, 30] = 255
+    times = kept_times(frames, seconds)
+    assert any(first <= round(time * RATE) < first + 2 * RATE for time in times)
+    assert len(times) <= (seconds + 1) // 2
+
+
+def test_every_cut_is_kept_and_sparse_samples_lose_only_still_frames():
+    def shots(*levels):
+        return torch.tensor(levels).repeat_interleave(RATE).byte()[:, None, None, None].expand(-1, 3, 8, 8)
+
+    assert kept_times(shots(0, 200, 0, 200), 4) == [0.5, 1.5, 2.5, 3.5]
+    assert kept_times(shots(0, 20, 40, 60), 4) == [0.5, 2.5]
+    assert kept_times(shots(0, 0, 20, 20, 20, 20), 3) == [1, 3]
+
+
+def test_a_compressed_slide_is_read_once_until_a_letter_changes(tmp_path):
+    slide = torch.full((3, 720, 1280), 240, dtype=torch.uint8)
+    slide[:, 100:600:40, 100:1100] = 20
+    frames = slide.repeat(12, 1, 1, 1)
+    frames[7:, :, 650:670, 200:204] = 20
+    write_video(tmp_path / "slides.mp4", frames, 1)
+    assert load_changes(tmp_path / "slides.mp4", lambda frame: frame, num_frames=12).timestamps == [0, 7]
