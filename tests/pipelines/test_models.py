@@ -108,3 +108,17 @@ def test_the_default_model_sees_the_window_it_is_asked_about():
         window = {"start": start, "end": start + 1, "num_frames": 1}
         assert colour in qa(CLIP, "What colour is the <image>?", **window)[0]["answer"].lower()
         assert qa(CLIP, "What colour is it?", choices=["blue", "green", "red"], **window)[0]["answer"] == colour
+
+
+def test_questions_with_unlike_choices_run_together_and_answer_as_alone(qa):
+    options = [["red", "a green ball"], None, ["blue", "green", "who"], None]
+    rows = [{"video": CLIP, "question": QUESTIONS[index % 3], "choices": it} for index, it in enumerate(options)]
+    assert_same_answers(qa(rows, top_k=2), [qa(row, top_k=2) for row in rows])
+
+
+def test_a_streamed_answer_grows_into_the_whole_one(qa):
+    *parts, whole = qa.stream(CLIP, QUESTIONS[0])
+    assert whole == qa(CLIP, QUESTIONS[0])[0]["answer"]
+    assert len(parts) <= 8
+    with pytest.raises(ValueError, match="No such file"):
+        list(qa.stream("absent.mp4", "Who?"))

@@ -1,5 +1,7 @@
 import os
 import shutil
+import threading
+import time
 
 import pytest
 import torch
@@ -8,7 +10,7 @@ from helpers import AWKWARD, TASK, assert_same_answers, noise
 from PIL import Image
 from transformers import pipeline
 
-from video_llms import VideoError
+from video_llms import ResNetVLLMProcessor, VideoError
 from video_llms.media import write_video
 
 CLIP, OTHER = AWKWARD / "plain_no_audio.mp4", AWKWARD / "grayscale.mp4"
@@ -150,3 +152,27 @@ def test_precision_follows_the_hardware(tiny_model, monkeypatch, has_bf16, dtype
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has_bf16})
     assert pipeline(TASK, model=tiny_model, device="cpu").dtype == dtype
     assert pipeline(TASK, model=tiny_model, dtype="float16").dtype == torch.float16
+
+
+def test_the_next_file_is_read_on_another_thread_and_again_if_it_changes(tiny_model, tmp_path, monkeypatch):
+    threads, read = [], ResNetVLLMProcessor.read_video
+
+    def noting(*arguments, **sampling):
+        frames = read(*arguments, **sampling)
+        threads.append(threading.current_thread())
+        return frames
+
+    monkeypatch.setattr(ResNetVLLMProcessor, "read_video", noting)
+    qa, path = load(tiny_model)[0], shutil.copy(AWKWARD / "rotate_90.mp4", tmp_path / "clip.mp4")
+    results = qa([CLIP, OTHER], "Who?")
+    assert len(threads) == len(set(threads)) == 2
+    assert results == [load(tiny_model)[0](it, "Who?") for it in (CLIP, OTHER)]
+
+    threads.clear()
+    qa.read_ahead(path)
+    while not threads:
+        time.sleep(0.01)
+    write_video(path, noise(), 1)
+    assert qa(path, "Who?") == load(tiny_model)[0](path, "Who?")
+    with pytest.raises(VideoError, match=r"truncated\.webm"):
+        qa([CLIP, AWKWARD / "truncated.webm"], "Who?")

@@ -44,7 +44,7 @@ def test_a_hub_models_loss_is_on_what_the_pipeline_scores(make, tmp_path):
         tmp_path, rows, "small", {"num_frames": 4}, lambda: (model, processor), per_device_eval_batch_size=1
     )
     qa, losses = pipeline(TASK, model=model, processor=processor), []
-    prefix = qa.answerer.prompter.encode_video(CLIP, num_frames=4)
+    prefix = qa.answerer.prompter.encode_video(qa.answerer.prompter.read_video(CLIP, num_frames=4))
     for row in rows:
         answer = qa.answerer.prompter.encode_choice(row["answer"])[0]
         text = torch.tensor([qa.answerer.prompter.encode_question(row["question"]) + answer])

@@ -8,6 +8,7 @@ from typing import Any
 
 from datasets import Dataset
 
+from ..feedback import VideoWarning
 from .benchmark_formats import BENCHMARKS, Benchmark, BenchmarkFolder
 from .columns import TableError
 from .folders import SPLIT_NAMES
@@ -56,6 +57,8 @@ def load_benchmark(
         ) from None
     if missing and not keep_missing:
         warnings.warn(
-            f"{name}: left out {missing:,} rows whose video is missing, and kept {len(table):,}.", stacklevel=2
+            f"{name}: left out {missing:,} rows whose video is missing, and kept {len(table):,}.",
+            VideoWarning,
+            stacklevel=2,
         )
     return table

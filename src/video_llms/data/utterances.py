@@ -11,6 +11,7 @@ from typing import Any
 from datasets import Dataset
 from tqdm.auto import tqdm
 
+from ..feedback import VideoWarning
 from ..media import Cue, VideoError, load_transcript, open_source, video_duration
 from ..media.whisper import DEFAULT_SPEECH_MODEL
 from .columns import TableError
@@ -55,7 +56,7 @@ def load_utterances(
                 raise VideoError(
                     f"Over {max_broken_share:.0%} of the videos cannot be read: {'; '.join(broken[-3:])}"
                 ) from None
-            warnings.warn(f"Skipping {error}", stacklevel=2)
+            warnings.warn(f"Skipping {error}", VideoWarning, stacklevel=2)
     name = "<dataset>" if isinstance(source, Dataset) else str(Path(source))
     if not rows:
         raise TableError(f"{name}: no video has any speech, subtitles or transcript.")

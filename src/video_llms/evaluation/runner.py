@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import timedelta
+from itertools import zip_longest
 from typing import Any
 
 import torch
@@ -53,7 +54,11 @@ def predict_rows(
     """
     table, labels = undecoded(table), _labels(table)
     tracking = isinstance(qa, GroundedVideoQuestionAnsweringPipeline)
-    for indices in group_by_segment(table) if groups is None else groups:
+    groups = group_by_segment(table) if groups is None else groups
+    for indices, following in zip_longest(groups, groups[1:]):
+        if following:
+            with suppress(ValueError):  # a bad row is reported in its turn
+                qa.read_ahead(select_rows(table, following[:1])[0], **options)
         rows = select_rows(table, indices)
         segment, predictions, requests = Segment.of(rows[0]), [], []
         for index, row in zip(indices, rows, strict=True):

@@ -13,6 +13,7 @@ from typing import Any, TypedDict
 from PIL import Image, ImageDraw, ImageFont
 from torchvision.transforms.v2.functional import to_pil_image
 
+from ..feedback import progress
 from ..files import written_whole
 from .audio import find_sound
 from .reader import Video, open_video
@@ -74,7 +75,8 @@ def _picture_packets(video: Video, tracks: Sequence[Track], stream: Any) -> Iter
     lengths = {start: end - start for start, end in pairwise(ticks)}
 
     def frames() -> Iterator[Any]:
-        for frame_id, (pixels, _) in enumerate(video.frames_at(video.timeline.frame_times)):
+        times = video.timeline.frame_times
+        for frame_id, (pixels, _) in enumerate(progress(video.frames_at(times), "Drawing", "frame", len(times))):
             if ticks[frame_id] < ticks[frame_id + 1]:
                 image = to_pil_image(pixels)
                 for mark in marks.get(frame_id, ()):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ..extras import require
 from .base import TextMetric
 from .ngrams import Corpus, bleu, cider_d
 from .treebank import tokenize
@@ -37,13 +38,10 @@ class Captioning(TextMetric):
 
 
 def require_meteor() -> type:
-    try:
-        from pycocoevalcap.meteor.meteor import Meteor
-    except ImportError:
-        raise ImportError('METEOR needs an extra: `pip install ".[meteor]"` in the video-llms folder.') from None
+    meteor = require("pycocoevalcap.meteor.meteor", "meteor")
     if shutil.which("java") is None:
         raise ImportError("METEOR 1.5 is a Java program, and `java` is not on the PATH.")
-    return Meteor
+    return meteor.Meteor
 
 
 def _meteor(candidates: list[list[str]], targets: list[list[list[str]]]) -> float:

@@ -28,6 +28,7 @@ class Architecture:
         build: From a preset's name, and overrides, to a new model and its processor.
         schedules: The stages that train each preset.
         parts: The overrides that name a pretrained part, which the command line offers.
+        takes_num_frames: Whether `num_frames` is an override too.
     """
 
     config: type[PreTrainedConfig]
@@ -37,6 +38,7 @@ class Architecture:
     build: Callable[..., tuple[PreTrainedModel, ProcessorMixin]]
     schedules: Mapping[str, Sequence[Stage]] = field(default_factory=ONE_STAGE.copy)
     parts: tuple[str, ...] = ("vision_model", "language_model")
+    takes_num_frames: bool = False
 
     def register(self, name: str) -> None:
         """Make it known to the Auto classes, and to the command line by `name`."""

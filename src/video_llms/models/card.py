@@ -5,11 +5,13 @@ import dataclasses
 import os
 import re
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, Self
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..data import is_stream, iterate_rows
 from ..tasks import CAPTIONING, QA, TRACKING
 
 TEMPLATE = Path(__file__).with_name("card.md.jinja")
@@ -54,7 +56,9 @@ class TrainingRecord:
 
     def add_data(self, table: Any, broken: list[str]) -> None:
         """Counts only: names of files stay off the card."""
-        first = next(iter(table))
+        rows = islice(iterate_rows(table), 1 if is_stream(table) else None)
+        asking = (row for row in rows if row.get("question") or row.get("label"))
+        first = next(asking, None) or next(iterate_rows(table))
         self.task = (
             TRACKING if first.get("tracks") else QA if first.get("question") or first.get("label") else CAPTIONING
         )
@@ -62,6 +66,13 @@ class TrainingRecord:
         size = f"{len(table):,} rows" if hasattr(table, "__len__") else "A stream of rows"
         self.data.append(f"{size} of video, {', '.join(columns)}")
         self.broken_clips = len(broken)
+
+
+def only_captions(model: Any) -> bool:
+    """Whether one of our models was trained, and never on a question. A Hub model knew questions before."""
+    record = TrainingRecord.of(model)
+    knows_questions = any("question" in data or "label" in data for data in record.data)
+    return hasattr(model.config, "format_version") and record.task == CAPTIONING and not knows_questions
 
 
 def write_card(folder: str | os.PathLike, model: Any, record: TrainingRecord) -> None:

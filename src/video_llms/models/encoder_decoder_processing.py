@@ -57,8 +57,11 @@ class EncoderDecoderProcessor(SavedProcessor):
         labels = [self._encode_answer(example.answer, exact=example.task == "answer") for example in examples]
         return {**self.pad(prompts), "labels": pad_tokens(labels, IGNORED_LABEL)["input_ids"]}
 
-    def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
+    def read_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
         return self.video_processor([video], **sampling)
+
+    def encode_video(self, frames: BatchFeature) -> BatchFeature:
+        return frames
 
     def find_transcript(self, video: VideoSource, start: float | None, end: float | None) -> str | None:
         """What is said in the video, if the model uses speech."""

@@ -1,7 +1,9 @@
 """The adapter that gives any Hub video-language model's processor the `Prompter` interface."""
 
-from collections.abc import Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -9,7 +11,7 @@ from transformers import BaseVideoProcessor, BatchFeature, PreTrainedModel, Proc
 from transformers.image_utils import SizeDict
 from transformers.video_utils import VideoMetadata
 
-from ..media import Clip, FrameTransform, Timeline, VideoSource, evenly_spaced, load_video, open_source
+from ..media import Clip, FrameTransform, Timeline, VideoSource, evenly_spaced, load_changes, load_video, open_source
 from ..text import check_text, encode_in_template
 
 DEFAULT_FPS, MIN_FRAMES, DEFAULT_MAX_FRAMES = 1, 2, 32
@@ -18,16 +20,25 @@ CLOCK_RATE = 1000
 QUESTION_MARKER = "QUESTIONGOESHERE"
 
 
+class Frames(NamedTuple):
+    clip: Clip
+    seconds: float  # that they were sampled from
+
+
 class HubPrompter:
     """Splits the model's own chat prompt at the last special token before the question.
 
     Tokens never merge across a special token, so the two parts tokenize exactly as the whole prompt would.
+
+    Args:
+        shortcuts: Leave out spare frames, and let the pipeline use int8. It applies to SmolVLM models
+            alone: their prompt gives each frame's time, and the cost in quality has been measured for them.
     """
 
     caption_prompt = "Describe the video in one short sentence."
     short_answer_prompt = "Answer with a single word or phrase."
 
-    def __init__(self, model: PreTrainedModel, processor: ProcessorMixin) -> None:
+    def __init__(self, model: PreTrainedModel, processor: ProcessorMixin, shortcuts: bool = True) -> None:
         if getattr(processor, "video_processor", None) is None:
             raise ValueError(
                 f"{model.name_or_path or type(model).__name__} does not take video: it has no video processor."
@@ -36,6 +47,9 @@ class HubPrompter:
         self.max_frames = getattr(processor.video_processor, "num_frames", None) or DEFAULT_MAX_FRAMES
         self._eos_token_id = np.ravel(model.generation_config.eos_token_id or self.tokenizer.eos_token_id).tolist()[0]
         self._resize = _frame_resizer(processor.video_processor)
+        self.shortcuts = (
+            shortcuts and isinstance(processor.video_processor, SmolVLMVideoProcessor) and bool(self._resize)
+        )
 
         turn = {"role": "user", "content": [{"type": "video"}, {"type": "text", "text": QUESTION_MARKER}]}
         template = processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)
@@ -47,14 +61,19 @@ class HubPrompter:
         self._anchor = self.tokenizer.convert_ids_to_tokens(token_ids[shared - 1])
         self._before_question = self.tokenizer.decode(token_ids[shared - 1 :]).removeprefix(self._anchor)
 
-    def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
+    def read_video(self, video: VideoSource, **sampling: Any) -> Frames:
+        load: Callable[..., Clip] = partial(load_video, transform=self._resize)
         with open_source(video) as opened:
             if sampling.get("num_frames") is None and sampling.get("fps") is None:
-                sampling["timestamps"] = self._given_frames if isinstance(opened, Clip) else self._default_times
-            clip = load_video(opened, transform=self._resize, **sampling)
-        window = min(sampling.get("end") or clip.duration, clip.duration) - (sampling.get("start") or 0)
+                is_file = not isinstance(opened, Clip)
+                sampling["timestamps"] = self._default_times if is_file else self._given_frames
+                if is_file and self.shortcuts:
+                    load = partial(load_changes, transform=self._resize_in_one_step)
+            clip = load(opened, **sampling)
+        return Frames(clip, min(sampling.get("end") or clip.duration, clip.duration) - (sampling.get("start") or 0))
 
-        inputs = self._process(clip, window, resized=self._resize is not None)
+    def encode_video(self, frames: Frames) -> BatchFeature:
+        inputs = self._process(*frames, resized=self._resize is not None)
         shape, shared = inputs["input_ids"].shape, self._shared_length(inputs["input_ids"][0].tolist())
         return BatchFeature(
             {name: value[:, :shared] if value.shape == shape else value for name, value in inputs.items()}
@@ -77,10 +96,18 @@ class HubPrompter:
     def decode_answer(self, token_ids: Sequence[int]) -> str:
         return self.tokenizer.decode(token_ids, skip_special_tokens=True).strip()
 
+    def _resize_in_one_step(self, frame: torch.Tensor) -> torch.Tensor:
+        """SmolVLM's own way goes through 2,048 pixels first."""
+        settings = self.processor.video_processor
+        side = settings.max_image_size["longest_edge"]
+        return BaseVideoProcessor.resize(settings, frame, SizeDict(height=side, width=side), settings.resample)
+
     def _default_times(self, timeline: Timeline) -> np.ndarray:
         fps = getattr(self.processor.video_processor, "fps", None) or DEFAULT_FPS
-        count = max(round((timeline.end - timeline.start) * fps), MIN_FRAMES)
-        return evenly_spaced(timeline, min(count, self.max_frames))
+        count = (timeline.end - timeline.start) * fps
+        # Only between samples that are at most a second apart can one be spared.
+        count = math.ceil(round(count, 6)) if self.shortcuts else round(count)
+        return evenly_spaced(timeline, min(max(count, MIN_FRAMES), self.max_frames))
 
     def _given_frames(self, timeline: Timeline) -> np.ndarray:
         """Frames in memory were already chosen by the user, so all are used if they fit."""

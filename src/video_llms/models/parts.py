@@ -14,6 +14,8 @@ from transformers import (
     PreTrainedModel,
 )
 
+from ..extras import require
+
 # A Hub id or folder, or a config for random weights.
 Part: TypeAlias = str | PreTrainedConfig
 
@@ -28,6 +30,8 @@ def load_part(auto_class: Any, part: Part, **settings: Any) -> PreTrainedModel:
 
 def load_image_backbone(part: Part, pretrained: bool = True) -> PreTrainedModel:
     """Any Hub or timm image model in fp32, or the image half of one like CLIP."""
+    if isinstance(part, str) and part.startswith("timm/"):
+        require("timm", "timm")
     if isinstance(part, str) and pretrained:
         return load_part(AutoModel, part).get_encoder("image")
 

@@ -26,8 +26,11 @@ class Prompter(Protocol):
     caption_prompt: str
     short_answer_prompt: str
 
-    def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
-        """The model's inputs that come before any question. `sampling` is as for `load_video`."""
+    def read_video(self, video: VideoSource, **sampling: Any) -> Any:
+        """Decode and resize. `sampling` is as for `load_video`. It uses no tokenizer, and so may run on any thread."""
+
+    def encode_video(self, frames: Any) -> BatchFeature:
+        """From what `read_video` gave, the model's inputs that come before any question."""
 
     def encode_question(self, question: str, transcript: str | None = None) -> list[int]:
         """The rest of the input. A model that cannot read a transcript leaves it out."""

@@ -3,31 +3,32 @@
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 import torch
-from cachetools import LRUCache
 from transformers import PreTrainedModel
 
-from ..media import Clip, EncodedVideo, VideoSource, fingerprint
+from ..media import VideoSource
 from ..models.processing import Prompter
 from .branches import Brancher, Step
 from .cpu_kernels import FastCpuKernels
 from .search import Answer, BeamSearch, score_choices
+from .video_store import VideoStore
 
-DEFAULT_CACHE_BYTES = 256 * 2**20
+
+class Question(NamedTuple):
+    prompt: str  # from `Answerer.prompt`
+    choices: tuple[str, ...] | None = None
+    transcript: str | None = None
 
 
-@dataclass(frozen=True)
-class Job:
-    """Questions, from `Answerer.prompt`, on one stretch of one video."""
+class Job(NamedTuple):
+    """Questions on one stretch of one video."""
 
     video: VideoSource
     sampling: dict[str, Any]
-    questions: Sequence[str]
-    choices: tuple[str, ...] | None = None
-    transcript: str | None = None
+    questions: Sequence[Question]
 
 
 class Batch(NamedTuple):
@@ -35,21 +36,17 @@ class Batch(NamedTuple):
 
     brancher: Brancher
     steps: Sequence[Step]
-    choices: tuple[str, ...] | None
     prefix_ids: torch.Tensor
 
 
 class Answerer(ABC):
-    """Keeps the most recently used videos' encodings, up to `cache_bytes`, and always the last one."""
-
     max_length: int
 
-    def __init__(self, model: PreTrainedModel, prompter: Prompter, cache_bytes: int = DEFAULT_CACHE_BYTES) -> None:
-        if not isinstance(cache_bytes, int) or cache_bytes < 1:
-            raise ValueError(f"cache_bytes must be a whole number, 1 or more, got {cache_bytes!r}.")
+    def __init__(self, model: PreTrainedModel, prompter: Prompter, cache_bytes: int) -> None:
         self.model, self.prompter = model, prompter
-        self._videos: LRUCache = LRUCache(cache_bytes, getsizeof=lambda video: min(video.nbytes, cache_bytes))
+        self.videos = VideoStore(prompter.read_video, cache_bytes)
         self._lock = threading.Lock()
+        self._weights: int | None = None
 
     def prompt(self, question: str, choices: Sequence[str] | None = None) -> str:
         """What the model will be asked. Refuses a question that is too long, before any video is read."""
@@ -60,42 +57,65 @@ class Answerer(ABC):
         return prompt
 
     def answer(
-        self, jobs: Sequence[Job], *, top_k: int, max_new_tokens: int, batch_size: int, num_beams: int | None = None
+        self,
+        jobs: Sequence[Job],
+        *,
+        top_k: int,
+        max_new_tokens: int,
+        batch_size: int,
+        num_beams: int | None = None,
+        on_text: Callable[[str], None] | None = None,
     ) -> list[list[Answer]]:
-        """The `top_k` answers to each question of each job, in one list."""
+        """The `top_k` answers to each question of each job, in one list. `on_text` is as for `BeamSearch.run`."""
         settings = self.model.generation_config
         width = max(top_k, num_beams or settings.num_beams or 1)
+        questions = [question for job in jobs for question in job.questions]
         spellings = {
             choices: {choice: self.prompter.encode_choice(choice) for choice in choices}
-            for choices in {job.choices for job in jobs}
+            for choices in {question.choices for question in questions}
             if choices
         }
+        lengths = {choices: max(len(ids) for ways in it.values() for ids in ways) for choices, it in spellings.items()}
 
         def answer_length(job: Job) -> int:
-            variants = spellings[job.choices].values() if job.choices else ()
-            return max((len(token_ids) for spelling in variants for token_ids in spelling), default=max_new_tokens)
+            return max(lengths[it.choices] if it.choices else max_new_tokens for it in job.questions)
 
-        answers = []
-        with self._lock, torch.no_grad(), FastCpuKernels():
-            self.model.eval()
+        def answer_batch(batch: Batch, choices: list[Any]) -> list[list[Answer]]:
+            closed = [(step, spellings[own]) for step, own in zip(batch.steps, choices, strict=True) if own]
+            chosen = iter(score_choices(batch.brancher.fork(), closed) if closed else ())
+            search = BeamSearch(width, max_new_tokens, settings, self.prompter.decode_answer, batch.prefix_ids)
+            open_steps = [step for step, own in zip(batch.steps, choices, strict=True) if not own]
+            written = iter(search.run(batch.brancher, open_steps, on_text))
+            return [next(chosen if own else written)[:top_k] for own in choices]
+
+        answers: list[list[Answer]] = []
+        with self._lock, torch.no_grad(), self._kernels_for_current_weights():
             for batch in self._batches(jobs, max(batch_size // width, 1), answer_length):
-                if batch.choices:
-                    answers += score_choices(batch.brancher, batch.steps, spellings[batch.choices])
-                else:
-                    search = BeamSearch(width, max_new_tokens, settings, self.prompter.decode_answer, batch.prefix_ids)
-                    answers += search.run(batch.brancher, batch.steps)
-        return [ranking[:top_k] for ranking in answers]
+                asked = questions[len(answers) : len(answers) + len(batch.steps)]
+                answers += answer_batch(batch, [question.choices for question in asked])
+        return answers
 
     @abstractmethod
     def _batches(self, jobs: Sequence[Job], size: int, answer_length: Callable[[Job], int]) -> Iterator[Batch]:
         """The jobs' questions in order, at most `size` at a time."""
 
-    def _remember(self, video: EncodedVideo | Clip, sampling: dict[str, Any], encode: Callable[[], Any]) -> Any:
-        key = (fingerprint(video), *sorted(item for item in sampling.items() if item[1] is not None), self._weights())
-        if key not in self._videos:
-            self._videos[key] = encode()
-        return self._videos[key]
+    def read_ahead(self, video: VideoSource, sampling: dict[str, Any]) -> None:
+        with self._lock:
+            self.videos.read_ahead(video, sampling)
 
-    def _weights(self) -> int:
-        """Changes when the model is trained, moved or cast, which makes the kept encodings stale."""
-        return hash(tuple((it.data_ptr(), it.is_inference() or it._version) for it in self.model.parameters()))
+    def _reading_ahead(self, jobs: Sequence[Job]) -> Iterator[Job]:
+        for job, following in zip_longest(jobs, jobs[1:]):
+            if following and following.video is not job.video:
+                self.videos.read_ahead(following.video, following.sampling)
+            yield job
+
+    def _kernels_for_current_weights(self) -> FastCpuKernels:
+        """Training, moving or casting the model makes both the kept encodings and the int8 copies stale."""
+        weights = hash(
+            tuple((it.data_ptr(), it.is_inference() or it._version) for it in self.model.eval().parameters())
+        )
+        if weights != self._weights:
+            self.videos.clear()
+            int8_model = self.model if getattr(self.prompter, "shortcuts", False) else None
+            self._weights, self._kernels = weights, FastCpuKernels(int8_model)
+        return self._kernels

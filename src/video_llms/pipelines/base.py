@@ -2,6 +2,7 @@
 
 import os
 from abc import abstractmethod
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count, islice
 from numbers import Integral
@@ -10,7 +11,7 @@ from typing import Any
 import torch
 from transformers import Pipeline
 
-from ..data import undecoded
+from ..data import Segment, undecoded
 from ..hardware import best_dtype
 from ..media import is_frame
 from ..media.sampling import Sampling
@@ -61,9 +62,26 @@ class VideoPipeline(Pipeline):
         Sampling(**request["sampling"])
         return request
 
-    @abstractmethod
+    def read_ahead(self, item: Any, **options: Any) -> None:
+        """A hint that this input comes next, so that its video can be read while the model is busy."""
+
     def _forward(self, requests: Sequence[Request]) -> list[Any]:
-        """For each request, a result for each of its questions."""
+        """For each request, a result for each of its questions. Those on one video run together."""
+        videos = defaultdict(list)
+        for index, request in enumerate(requests):
+            videos[Segment.of(request).key].append(index)
+        groups = list(videos.values())
+        merged = [
+            requests[indices[0]] | {"questions": [it for index in indices for it in requests[index]["questions"]]}
+            for indices in groups
+        ]
+        results = iter(self._answer(merged))
+        found = {it: list(islice(results, len(requests[it]["questions"]))) for indices in groups for it in indices}
+        return [found[index] for index in range(len(requests))]
+
+    @abstractmethod
+    def _answer(self, requests: Sequence[Request]) -> list[Any]:
+        """The results for all the requests' `questions`, in one list."""
 
     def postprocess(self, results: list[Any], request: Request) -> Any:
         return results if isinstance(request["question"], list | tuple) else results[0]

@@ -64,9 +64,15 @@ class PackedBrancher:
             offsets += range(len(branch.token_ids), len(slots))
             branches.append(Branch((*branch.token_ids, *tokens), slots))
 
+        # With no mask, heads that share keys read them in place, where a mask has them copied.
+        mask = (
+            None
+            if ends[-1] == 1 and visible.all()
+            else additive_mask(visible.tril(filled)[None].to(device), self.model.dtype)
+        )
         logits = self.model(
             input_ids=torch.tensor([[token for _, tokens in steps for token in tokens]], device=device),
-            attention_mask=additive_mask(visible.tril(filled)[None].to(device), self.model.dtype),
+            attention_mask=mask,
             position_ids=self.prefix.next_position + torch.tensor(offsets, device=device),
             cache=self.cache,
             use_cache=True,

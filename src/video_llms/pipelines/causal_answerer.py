@@ -17,21 +17,21 @@ class CausalAnswerer(Answerer):
         self.max_length = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
 
     def _batches(self, jobs: Sequence[Job], size: int, answer_length: Callable[[Job], int]) -> Iterator[Batch]:
-        for job in jobs:
-            questions = [self.prompter.encode_question(question, job.transcript) for question in job.questions]
+        for job in self._reading_ahead(jobs):
+            questions = [self.prompter.encode_question(it.prompt, it.transcript) for it in job.questions]
             prefix = self._prefix(job, max(map(len, questions)), answer_length(job))
             for batch in batches(questions, len, size):
                 steps = [(Branch(), question) for question in batch]
-                yield Batch(brancher_for(self.model, prefix), steps, job.choices, prefix.token_ids)
+                yield Batch(brancher_for(self.model, prefix), steps, prefix.token_ids)
 
     def _prefix(self, job: Job, question: int, answer: int) -> VideoPrefix:
-        def encode() -> VideoPrefix:
-            inputs = self.prompter.encode_video(video, **job.sampling)
+        def encode(frames: Any) -> VideoPrefix:
+            inputs = self.prompter.encode_video(frames)
             self._check_length(inputs["input_ids"].shape[1], question, answer)
             return VideoPrefix.encode(self.model, inputs)
 
         with open_source(job.video) as video:
-            prefix = self._remember(video, job.sampling, encode)
+            prefix = self.videos.get(video, job.sampling, encode)
         self._check_length(len(prefix.token_ids), question, answer)
         return prefix
 

@@ -1,7 +1,7 @@
 """The answerer for models with a separate decoder, which can write for several videos at once."""
 
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby, islice
+from itertools import islice
 from typing import Any, NamedTuple, Self
 
 import torch
@@ -35,23 +35,26 @@ class EncoderDecoderAnswerer(Answerer):
         if max(map(answer_length, jobs), default=0) > self.max_length:
             raise ValueError(f"The model writes at most {self.max_length:,} tokens. Lower max_new_tokens.")
         start = [self.model.config.decoder_start_token_id]
-        for choices, alike in groupby(jobs, lambda job: job.choices):
-            memories = (row for job in alike for row in self._memories(job, size))
-            while rows := list(islice(memories, size)):
-                steps: list[Step] = [(Branch(state=index), start) for index in range(len(rows))]
-                no_prefix = torch.empty(0, dtype=torch.long, device=self.model.device)
-                yield Batch(DecoderBrancher(self.model, Memory.stack(rows)), steps, choices, no_prefix)
+        no_prefix = torch.empty(0, dtype=torch.long, device=self.model.device)
+        memories = (row for job in self._reading_ahead(jobs) for row in self._memories(job, size))
+        while rows := list(islice(memories, size)):
+            steps: list[Step] = [(Branch(state=index), start) for index in range(len(rows))]
+            yield Batch(DecoderBrancher(self.model, Memory.stack(rows)), steps, no_prefix)
 
     def _memories(self, job: Job, size: int) -> Iterator[Memory]:
-        def embed() -> EmbeddedVideo:
-            inputs = self.prompter.encode_video(source, **job.sampling)
+        def embed(frames: Any) -> EmbeddedVideo:
+            inputs = self.prompter.encode_video(frames)
             return EmbeddedVideo(self.model.read_video(**inputs.to(self.model.device)))
 
         with open_source(job.video) as source:
-            video, transcript = self._remember(source, job.sampling, embed).features, job.transcript
-            if transcript is None:
-                transcript = self.prompter.find_transcript(source, job.sampling.get("start"), job.sampling.get("end"))
-        for batch in batches([self.prompter.encode_question(it, transcript) for it in job.questions], len, size):
+            video, said = self.videos.get(source, job.sampling, embed).features, None
+            if any(question.transcript is None for question in job.questions):
+                said = self.prompter.find_transcript(source, job.sampling.get("start"), job.sampling.get("end"))
+        prompts = [
+            self.prompter.encode_question(it.prompt, said if it.transcript is None else it.transcript)
+            for it in job.questions
+        ]
+        for batch in batches(prompts, len, size):
             text = {name: value.to(self.model.device) for name, value in self.prompter.pad(batch).items()}
             memory = self.model.encode(video, **text, video_index=text["input_ids"].new_zeros(len(batch)))
             yield from map(memory.select, range(len(batch)))

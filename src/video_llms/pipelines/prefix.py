@@ -6,6 +6,8 @@ import torch
 from transformers import BatchFeature, Cache, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 
+from ..feedback import progress
+
 
 @dataclass(frozen=True)
 class VideoPrefix:
@@ -43,7 +45,6 @@ def _takes_frames_as_images(model: PreTrainedModel, inputs: BatchFeature) -> boo
 
 def _encode_frame_by_frame(model: PreTrainedModel, pixel_values: torch.Tensor) -> BaseModelOutputWithPooling:
     """A whole video's activations would take gigabytes."""
-    features = [
-        model.get_image_features(frame, return_dict=True).pooler_output[0] for frame in pixel_values.split(1, 1)
-    ]
+    frames = progress(pixel_values.split(1, 1), "Watching", "frame")
+    features = [model.get_image_features(frame, return_dict=True).pooler_output[0] for frame in frames]
     return BaseModelOutputWithPooling(pooler_output=[torch.cat(features)])

@@ -1,21 +1,22 @@
 """The `video-question-answering` pipeline."""
 
-from collections import defaultdict
-from collections.abc import Hashable, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import Any
 
 from transformers import PreTrainedModel, ProcessorMixin
 
-from ..data import Segment
+from ..media import VideoSource
 from ..models.encoder_decoder import VideoEncoderDecoder
 from ..models.hub import HubPrompter
 from ..models.processing import Prompter
 from ..text import check_text
-from .answerer import DEFAULT_CACHE_BYTES, Answerer, Job
+from .answerer import Answerer, Job, Question
 from .base import COUNTS, Request, VideoPipeline, checked_questions
 from .causal_answerer import CausalAnswerer
 from .encoder_decoder_answerer import EncoderDecoderAnswerer
+from .video_store import DEFAULT_CACHE_BYTES
 
 MAX_CHOICES, MAX_BEAMS = 10_000, 64
 
@@ -24,7 +25,7 @@ class VideoQuestionAnsweringPipeline(VideoPipeline):
     """Answers questions about videos, with a Hub video-language model or one of ours.
 
     A video is decoded and encoded once for all its questions. Up to `cache_bytes` of encoded videos are kept for later
-    calls.
+    calls. With `shortcuts=False`, SmolVLM models encode every sampled frame, and use no int8.
 
     Example:
         >>> qa = pipeline("video-question-answering")
@@ -36,9 +37,11 @@ class VideoQuestionAnsweringPipeline(VideoPipeline):
     defaults |= {"choices": None, "transcript": None}
     row_fields: tuple[str, ...] = ("video", "question", "choices", "transcript", "start", "end")
 
-    def __init__(self, *args: Any, cache_bytes: int = DEFAULT_CACHE_BYTES, **kwargs: Any) -> None:
+    def __init__(
+        self, *args: Any, cache_bytes: int = DEFAULT_CACHE_BYTES, shortcuts: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(*args, **kwargs)
-        self.answerer = _answerer_for(self.model, self.processor, cache_bytes)
+        self.answerer = _answerer_for(self.model, self.processor, cache_bytes, shortcuts)
 
     def __call__(self, video: Any = None, question: str | Sequence[str] | None = None, **options: Any) -> Any:
         """
@@ -63,36 +66,45 @@ class VideoQuestionAnsweringPipeline(VideoPipeline):
     def preprocess(self, item: Any, **shared: Any) -> Request:
         request = super().preprocess(item, **shared)
         questions = checked_questions(request)
-        choices = request["choices"] = _check_choices(request.get("choices"))
+        choices = _check_choices(request.get("choices"))
         for name in ("top_k", "num_beams"):
             if choices is None and (request[name] or 1) > MAX_BEAMS:
                 raise ValueError(f"{name} can be at most {MAX_BEAMS} without choices, got {request[name]}.")
-        if request["transcript"] is not None:
-            request["transcript"] = check_text(request["transcript"], "transcript", allow_empty=True)
-        request["prompts"] = [self.answerer.prompt(question, choices) for question in questions]
+        if (transcript := request["transcript"]) is not None:
+            transcript = check_text(transcript, "transcript", allow_empty=True)
+        request["questions"] = [Question(self.answerer.prompt(it, choices), choices, transcript) for it in questions]
         return request
 
-    def _forward(self, requests: Sequence[Request]) -> list[Any]:
-        videos: dict[Hashable, dict[Hashable, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for index, request in enumerate(requests):
-            videos[Segment.of(request).key][request["choices"], request["transcript"]].append(index)
-        groups = [indices for alike in videos.values() for indices in alike.values()]
+    def stream(self, video: VideoSource, question: str, **options: Any) -> Iterator[str]:
+        """Yields the answer so far after each token, and the whole answer last. Takes the options of a call."""
+        texts: SimpleQueue[str | None] = SimpleQueue()
+        row = {"video": video, "question": check_text(question, "question")}
+        with ThreadPoolExecutor(1) as thread:
+            answers = thread.submit(self._run, row, options, on_text=texts.put)
+            answers.add_done_callback(lambda _: texts.put(None))
+            # A character of several bytes can be cut between two tokens.
+            yield from (text.rstrip("\N{REPLACEMENT CHARACTER}") for text in iter(texts.get, None))
+            yield answers.result()[0]["answer"]
 
-        jobs = []
-        for indices in groups:
-            first, prompts = requests[indices[0]], [it for index in indices for it in requests[index]["prompts"]]
-            jobs.append(Job(first["video"], first["sampling"], prompts, first["choices"], first["transcript"]))
-        answers = iter(self.answerer.answer(jobs, **{name: requests[0][name] for name in COUNTS}))
-        found = {it: list(islice(answers, len(requests[it]["prompts"]))) for indices in groups for it in indices}
-        return [found[index] for index in range(len(requests))]
+    def read_ahead(self, item: Any, **options: Any) -> None:
+        request = VideoPipeline.preprocess(
+            self, item, **self._preprocess_params | self._sanitize_parameters(**options)[0]
+        )
+        self.answerer.read_ahead(request["video"], request["sampling"])
+
+    def _answer(self, requests: Sequence[Request]) -> list[Any]:
+        jobs = [Job(it["video"], it["sampling"], it["questions"]) for it in requests]
+        return self.answerer.answer(
+            jobs, on_text=requests[0].get("on_text"), **{name: requests[0][name] for name in COUNTS}
+        )
 
 
-def _answerer_for(model: PreTrainedModel, processor: ProcessorMixin, cache_bytes: int) -> Answerer:
+def _answerer_for(model: PreTrainedModel, processor: ProcessorMixin, cache_bytes: int, shortcuts: bool) -> Answerer:
     if hasattr(model, "answerer"):
         model, processor = model.answerer, processor.answerer
     if not model.can_generate():
         raise ValueError(f"{model.name_or_path or type(model).__name__} writes no text. It can only track.")
-    prompter = processor if isinstance(processor, Prompter) else HubPrompter(model, processor)
+    prompter = processor if isinstance(processor, Prompter) else HubPrompter(model, processor, shortcuts)
     kind = EncoderDecoderAnswerer if isinstance(model, VideoEncoderDecoder) else CausalAnswerer
     return kind(model, prompter, cache_bytes)
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import TypedDict, TypeVar
 
 import torch
@@ -13,6 +14,7 @@ from .branches import Branch, Brancher, Step
 MAX_TOKENS_PER_PASS = 1024  # bounds the mask, which grows with the square, and the logits
 
 Item = TypeVar("Item")
+Spellings = dict[str, list[list[int]]]  # each choice, and the tokens of each way to write it
 
 
 class Answer(TypedDict):
@@ -41,7 +43,10 @@ class BeamSearch:
     decode: Callable[[Sequence[int]], str]
     prefix_ids: torch.Tensor
 
-    def run(self, brancher: Brancher, questions: Sequence[Step]) -> list[list[Answer]]:
+    def run(
+        self, brancher: Brancher, questions: Sequence[Step], on_text: Callable[[str], None] | None = None
+    ) -> list[list[Answer]]:
+        """After each token, `on_text` gets the likeliest unfinished answer to the first question."""
         live = [[Beam(*question)] for question in questions]
         finished: list[dict[str, float]] = [{} for _ in questions]
         while any(live):
@@ -49,6 +54,8 @@ class BeamSearch:
             for index, beams in enumerate(live):
                 candidates = [child for beam in beams for child in self._children(beam, *next(results))]
                 live[index] = self._select(candidates, finished[index])
+            if on_text and live[0]:
+                on_text(self.decode(live[0][0].answer_ids))
         return [ranked(scores) for scores in finished]
 
     def _children(self, beam: Beam, branch: Branch, logits: torch.Tensor) -> list[Beam]:
@@ -78,19 +85,17 @@ class BeamSearch:
         return live
 
 
-def score_choices(
-    brancher: Brancher, questions: Sequence[Step], choices: dict[str, list[list[int]]]
-) -> list[list[Answer]]:
+def score_choices(brancher: Brancher, questions: Sequence[tuple[Step, Spellings]]) -> list[list[Answer]]:
     """For each question, each choice's probability as the whole answer in any of its spellings, scaled to sum to 1."""
     # The question's last token is read along with each spelling, as it predicts the first token of the spelling.
-    stems = [branch for branch, _ in questions]
-    if all(len(tokens) > 1 for _, tokens in questions):
-        stems = [stem for stem, _ in brancher.extend([(branch, tokens[:-1]) for branch, tokens in questions])]
-    spellings = [spelling for variants in choices.values() for spelling in variants]
+    prompts = [prompt for prompt, _ in questions]
+    stems = [branch for branch, _ in prompts]
+    if all(len(tokens) > 1 for _, tokens in prompts):
+        stems = [stem for stem, _ in brancher.extend([(branch, tokens[:-1]) for branch, tokens in prompts])]
     steps = [
         (stem, [question[-1], *spelling])
-        for stem, (_, question) in zip(stems, questions, strict=True)
-        for spelling in spellings
+        for stem, ((_, question), choices) in zip(stems, questions, strict=True)
+        for spelling in chain(*choices.values())
     ]
 
     totals = []
@@ -99,9 +104,12 @@ def score_choices(
         for (_, tokens), (_, logits) in zip(batch, results, strict=True):
             totals.append(logits.log_softmax(-1)[range(len(logits)), tokens[1:]].sum())
 
-    by_spelling = torch.stack(totals).double().view(len(questions), -1).softmax(-1)
-    by_choice = [part.sum(-1) for part in by_spelling.split([len(variants) for variants in choices.values()], dim=-1)]
-    return [ranked(dict(zip(choices, scores, strict=True))) for scores in torch.stack(by_choice, dim=-1).tolist()]
+    counts = [[len(ways) for ways in choices.values()] for _, choices in questions]
+    by_question = torch.stack(totals).cpu().double().split(list(map(sum, counts)))
+    return [
+        ranked({choice: part.sum().item() for choice, part in zip(choices, own.softmax(0).split(count), strict=True)})
+        for (_, choices), own, count in zip(questions, by_question, counts, strict=True)
+    ]
 
 
 def ranked(scores: dict[str, float]) -> list[Answer]:

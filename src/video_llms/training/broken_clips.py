@@ -13,6 +13,7 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from ..data import Segment
+from ..feedback import VideoWarning
 from ..files import written_whole
 from ..media import VideoError
 
@@ -40,7 +41,7 @@ class BrokenClips:
                 self.folder.mkdir(parents=True, exist_ok=True)
                 with written_whole(path) as partial:
                     partial.write_text(str(error), encoding="utf-8", errors="replace")
-                warnings.warn(f"Skipping {error}", stacklevel=2)
+                warnings.warn(f"Skipping {error}", VideoWarning, stacklevel=2)
 
     def check(self, accelerator: Accelerator, total: int) -> None:
         """Raises in every process, or in none."""
@@ -62,7 +63,7 @@ class BrokenClips:
         """What all the machines found."""
         causes = sorted(set(gather_object(self.causes())))
         if causes and accelerator.is_main_process:
-            warnings.warn(f"Skipped {len(causes):,} clips that cannot be read.", stacklevel=3)
+            warnings.warn(f"Skipped {len(causes):,} clips that cannot be read.", VideoWarning, stacklevel=3)
         return causes
 
     def clear(self) -> None:

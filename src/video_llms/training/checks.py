@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from ..data import Segment, Table, iterate_rows
 from ..data.examples import ExampleMaker
+from ..feedback import VideoWarning
 from .collators import VideoCollator
 
 
@@ -31,6 +32,7 @@ def warn_of_shared_videos(train: Table, validation: "Table | Mapping[str, Table]
         warnings.warn(
             f"{len(shared):,} of {len(held_out):,} validation videos are also in the training data, so their scores "
             f"will be too high. One is {min(shared)}.",
+            VideoWarning,
             stacklevel=3,
         )
 

@@ -28,7 +28,8 @@ class HubReader(VideoReader):
     num_frames: int | None = None
 
     def process(self, segment: Segment) -> dict[str, Any]:
-        return dict(self.processor.encode_video(segment.video, num_frames=self.num_frames, **segment.window))
+        frames = self.processor.read_video(segment.video, num_frames=self.num_frames, **segment.window)
+        return dict(self.processor.encode_video(frames))
 
 
 class HubCollator(VideoCollator):

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from ..extras import require
 from ..models.stages import Stage
 from .stage_trainer import DivergedError
 from .trainer import VideoTrainer
@@ -24,16 +25,13 @@ def search_stages(trainer: VideoTrainer, trials: int) -> dict[str, dict[str, flo
     Returns:
         For each stage's name, the arguments of `Stage.with_arguments`.
     """
-    try:
-        import optuna
-        from optuna.storages.journal import JournalFileBackend
-    except ImportError:
-        raise ImportError('Searching needs Optuna: `pip install "video-llms[tune]"`.') from None
+    optuna = require("optuna", "tune")
     if trainer.eval_dataset is None or trainer.args.world_size > 1:
         raise ValueError("A search needs validation data, and runs in one process.")
     trainer.check_data()
     Path(trainer.args.output_dir).mkdir(parents=True, exist_ok=True)
-    storage = optuna.storages.JournalStorage(JournalFileBackend(str(Path(trainer.args.output_dir, "trials.jsonl"))))
+    journal = optuna.storages.journal.JournalFileBackend(str(Path(trainer.args.output_dir, "trials.jsonl")))
+    storage = optuna.storages.JournalStorage(journal)
 
     best: dict[str, dict[str, float]] = {}
     for stage in trainer.stages:

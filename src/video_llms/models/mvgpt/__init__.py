@@ -16,6 +16,7 @@ Architecture(
     build_mvgpt,
     SCHEDULES,
     ("vision_model", "text_model", "language_model"),
+    takes_num_frames=True,
 ).register("mvgpt")
 
 __all__ = [

@@ -15,6 +15,7 @@ Architecture(
     ResNetVLLMVideoProcessor,
     build_resnet_vllm,
     SCHEDULES,
+    takes_num_frames=True,
 ).register("resnet-vllm")
 
 __all__ = [

@@ -58,6 +58,7 @@ def assemble_resnet_vllm(
     language_model: Part,
     *,
     pretrained_vision: bool = True,
+    num_frames: int | None = None,
     video_settings: dict[str, Any] | None = None,
     texts: Iterable[str] = (),
     **config: Any,
@@ -68,13 +69,14 @@ def assemble_resnet_vllm(
         vision_model: The id or folder of any Hub or timm image model, or a config for random weights.
         language_model: The id or folder of any causal language model or LLaVA-style checkpoint, or a config.
         pretrained_vision: If false, only the shape of a named `vision_model` is used, as in the paper.
+        num_frames: Frames in a clip, in place of those of `video_settings`.
         video_settings: Arguments of `ResNetVLLMVideoProcessor`.
         texts: What to fit a tokenizer to, where the language model is random and so has none.
         config: Further fields of `ResNetVLLMConfig`.
     """
     backbone = load_image_backbone(vision_model, pretrained_vision).eval()
-    settings = pixel_settings(vision_model, backbone.config)
-    video_processor = ResNetVLLMVideoProcessor(**settings | (video_settings or {}))
+    settings = pixel_settings(vision_model, backbone.config) | (video_settings or {})
+    video_processor = ResNetVLLMVideoProcessor(**settings | ({"num_frames": num_frames} if num_frames else {}))
 
     decoder = load_causal_lm(language_model)
     if isinstance(language_model, str):

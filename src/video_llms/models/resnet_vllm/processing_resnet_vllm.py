@@ -77,9 +77,11 @@ class ResNetVLLMProcessor(SavedProcessor):
             labels.append(torch.tensor([IGNORED_LABEL] * len(prompt) + target))
         return {**pad_tokens(rows, self.tokenizer.eos_token_id), "labels": pad_sequence(labels, True, IGNORED_LABEL)}
 
-    def encode_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
-        inputs = self.video_processor([video], **sampling)
-        return BatchFeature({"input_ids": torch.tensor([self._prefix(_clip_length(inputs))]), **inputs})
+    def read_video(self, video: VideoSource, **sampling: Any) -> BatchFeature:
+        return self.video_processor([video], **sampling)
+
+    def encode_video(self, frames: BatchFeature) -> BatchFeature:
+        return BatchFeature({"input_ids": torch.tensor([self._prefix(_clip_length(frames))]), **frames})
 
     def encode_question(self, question: str | None, transcript: str | None = None) -> list[int]:
         question = self.caption_prompt if question is None else check_text(question, "question")

@@ -15,6 +15,7 @@ Architecture(
     build_valor,
     SCHEDULES,
     ("vision_model", "audio_model", "language_model"),
+    takes_num_frames=True,
 ).register("valor")
 
 __all__ = [

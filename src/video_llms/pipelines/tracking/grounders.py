@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torchvision.ops import box_convert
 
+from ...feedback import progress
 from ...media import Video
 from .linking import Tube, link_boxes
 from .targets import detector_query, is_plural, split_targets
@@ -30,6 +31,7 @@ class DetectorGrounder:
 
     def __init__(self, model: Any, processor: Any) -> None:
         self.model, self.processor = model, processor
+        processor.tokenizer.split_special_tokens = True  # in a phrase, they are plain text
         # OWL scores every box against each phrase apart, so one pass over a frame serves all phrases.
         self.scores_phrases_apart = hasattr(model, "class_predictor")
 
@@ -39,7 +41,7 @@ class DetectorGrounder:
             torch.zeros(len(targets), len(times), CANDIDATES),
             torch.zeros(len(targets), len(times), CANDIDATES, 4),
         )
-        frames = (frame for frame, _ in video.frames_at(times))
+        frames = _frames(video, times)
         for first in range(0, len(times), FRAMES_PER_PASS) if targets else ():
             batch = list(islice(frames, FRAMES_PER_PASS))
             for index, results in enumerate(self._detect(batch, list(map(detector_query, targets)))):
@@ -60,7 +62,6 @@ class DetectorGrounder:
                 images=frames,
                 text=[group] * len(frames),
                 truncation=True,
-                split_special_tokens=True,
                 return_tensors="pt",
             )
             outputs = self.model(**inputs.to(self.model.device, self.model.dtype))
@@ -109,10 +110,14 @@ class TubeGrounder:
     def _windows(self, video: Video, times: np.ndarray) -> Iterator[tuple[int, torch.Tensor]]:
         """Each window's first sample and pixels. The last window is full too, and no frame is decoded twice."""
         reader = self.processor.video_processor
-        size, frames = reader.max_frames, (reader.fit(frame) for frame, _ in video.frames_at(times))
+        size, frames = reader.max_frames, map(reader.fit, _frames(video, times))
         window: list[torch.Tensor] = []
         read = 0
         while read < len(times):
             fresh = list(islice(frames, max(round(size * (1 - WINDOW_OVERLAP)), 1) if read else size))
             window, read = [*window, *fresh][-size:], read + len(fresh)
             yield read - len(window), reader.to_pixel_values(torch.stack(window))
+
+
+def _frames(video: Video, times: np.ndarray) -> Iterator[torch.Tensor]:
+    return (frame for frame, _ in progress(video.frames_at(times), "Tracking", "frame", len(times)))

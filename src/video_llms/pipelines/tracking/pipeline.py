@@ -1,6 +1,5 @@
 """The `grounded-video-question-answering` pipeline."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any
@@ -15,8 +14,8 @@ from ...data.tracks import boxes_at
 from ...media import Track, Video, open_source, open_video, sample_frames
 from ...media.sampling import Sampling
 from ...models.base import VideoPreTrainedModel
+from ...models.card import only_captions
 from ...models.grounded_qa.modeling_grounded_qa import grounder_class
-from ...models.hub import HubPrompter
 from ..base import Request, VideoPipeline, checked_questions
 from ..cpu_kernels import FastCpuKernels
 from ..question_answering import VideoQuestionAnsweringPipeline
@@ -88,22 +87,13 @@ class GroundedVideoQuestionAnsweringPipeline(VideoPipeline):
             raise ValueError(f"threshold must be above 0 and at most 1, got {request['threshold']!r}.")
         return request | {"questions": checked_questions(request)}
 
-    def _forward(self, requests: Sequence[Request]) -> list[Any]:
-        segments = defaultdict(list)
-        for index, request in enumerate(requests):
-            segments[Segment.of(request).key].append(index)
-        found: dict[int, list] = {}
-        for indices in segments.values():
-            results = iter(
-                self._track(requests[indices[0]], [it for index in indices for it in requests[index]["questions"]])
-            )
-            found |= {index: [[next(results)] for _ in requests[index]["questions"]] for index in indices}
-        return [found[index] for index in range(len(requests))]
+    def _answer(self, requests: Sequence[Request]) -> list[Any]:
+        return [[result] for request in requests for result in self._track(request)]
 
-    def _track(self, request: Request, questions: list[str]) -> list[dict[str, Any]]:
+    def _track(self, request: Request) -> list[dict[str, Any]]:
         window = Segment.of(request).window
         with open_source(request["video"]) as source:
-            queries = self._queries(source, questions, request)
+            queries = self._queries(source, request["questions"], request)
             with open_video(source) as video, torch.no_grad(), FastCpuKernels():
                 frame_ids = sample_frames(video, self.grounder.default_fps, fps=request["fps"], **window)
                 self.grounder.model.eval()
@@ -120,19 +110,24 @@ class GroundedVideoQuestionAnsweringPipeline(VideoPipeline):
         asked = [it for it in questions if self.grounder.is_trained or not names_its_target(it)]
         answers: dict[str, str] = {}
         if self.qa and asked:
+            if only_captions(self.qa.model):
+                raise ValueError(
+                    f"{self.qa.model.name_or_path or 'The model'} was trained only to caption, and cannot say what to "
+                    'track. Use another model, or name the target, as in "Track the dog."'
+                )
             options = {
                 name: request.get(name) for name in ("num_frames", "start", "end", "max_new_tokens", "batch_size")
             }
             results = self.qa(video, [_prompt(it, self.qa.answerer.prompter) for it in asked], **options)
             answers = {question: best["answer"] for question, (best,) in zip(asked, results, strict=True)}
-        if self.grounder.is_trained and not (self.qa and isinstance(self.qa.answerer.prompter, HubPrompter)):
+        if self.grounder.is_trained and not (self.qa and self.qa.answerer.prompter.short_answer_prompt):
             return [Query(question, answers.get(question, "")) for question in questions]
         return [Query(question, choose_target(question, answers.get(question))) for question in questions]
 
 
 def _prompt(question: str, prompter: Any) -> str:
     """Our own models learned these questions as they stand. A Hub model must be asked, and told to be brief."""
-    if not isinstance(prompter, HubPrompter):
+    if not prompter.short_answer_prompt:
         return question
     phrase = commanded_phrase(question)
     return f"{f'What is {phrase}?' if phrase else question} {prompter.short_answer_prompt}"

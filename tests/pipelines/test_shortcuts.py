@@ -1,0 +1,54 @@
+"""The default model with its shortcuts, beside itself without them."""
+
+import pytest
+import torch
+from helpers import TASK
+from transformers import pipeline
+
+from video_llms.data.scenes.shapes import Shape, ShapeScene
+from video_llms.media import write_video
+
+
+@pytest.fixture(scope="module")
+def qa():
+    return pipeline(TASK, max_new_tokens=12)
+
+
+@pytest.fixture(scope="module")
+def event(tmp_path_factory):
+    """Half a minute of nothing, with a red circle for two seconds."""
+    picture = ShapeScene((Shape("circle", "red", radius=0.2, x=0.5, y=0.5, shown=(0, 1)),), "right").render(size=256)[0]
+    frames = picture[:, :1, :1].expand(120, 3, 256, 256).clone()
+    frames[69:77] = picture
+    write_video(path := tmp_path_factory.mktemp("event") / "event.mp4", frames, 4)
+    return path
+
+
+def test_it_catches_a_two_second_event_from_three_frames_of_thirty(qa, event):
+    encoded = []
+    with qa.model.model.connector.register_forward_hook(lambda *_: encoded.append(1)):
+        choices = ["red", "green", "blue", "yellow"]
+        assert qa(event, "What colour is the circle?", choices=choices)[0]["answer"] == "red"
+    assert len(encoded) == 3
+    *parts, whole = qa.stream(event, "What colour is the circle?")
+    assert "red" in whole.lower() and parts and all(map(whole.startswith, parts))
+
+
+def test_a_rate_a_count_or_no_shortcuts_keeps_every_frame(qa, event):
+    exact = pipeline(TASK, model=qa.model, processor=qa.processor, shortcuts=False)
+    assert len(exact.answerer.prompter.read_video(event).clip.frames) == 30
+    assert len(qa.answerer.prompter.read_video(event, fps=1).clip.frames) == 30
+    assert len(qa.answerer.prompter.read_video(event, num_frames=5).clip.frames) == 5
+
+
+def test_int8_stays_close_and_follows_the_weights(qa, event):
+    exact = pipeline(TASK, model=qa.model, processor=qa.processor, shortcuts=False, max_new_tokens=12)
+    request = {"video": event, "question": "What colour is the circle?", "start": 18, "end": 19, "num_frames": 1}
+    (fast,), (slow,) = qa(**request), exact(**request)
+    assert fast["answer"] == slow["answer"] and fast["score"] == pytest.approx(slow["score"], abs=0.05)
+
+    head = qa.model.get_output_embeddings().weight
+    with torch.no_grad():
+        head.neg_()
+        assert "red" not in qa(**request)[0]["answer"].lower()
+        head.neg_()
