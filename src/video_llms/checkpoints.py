@@ -18,7 +18,9 @@ def locate_checkpoint(name: str) -> Path:
         return Path(find_adapter_config_file(name) or cached_file(name, CONFIG_NAME)).parent
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
-        raise OSError(f"{name}: is neither a folder nor a Hub model that can be reached. {cause}") from None
+        raise OSError(
+            f"{name}: is neither a folder nor a Hub model that can be reached. Check the name and the network. {cause}"
+        ) from None
 
 
 def is_adapter(name: str) -> bool:

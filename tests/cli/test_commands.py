@@ -1,8 +1,19 @@
 import json
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+from subprocess import PIPE
 
 import pytest
-from helpers import AWKWARD, read_jsonl
-from transformers import AutoModel
+from helpers import AWKWARD, read_jsonl, write_jsonl
+from transformers import AutoModel, AutoProcessor
+
+from video_llms.cli import build_parser
 
 CLIP = AWKWARD / "vfr.mp4"
 
@@ -54,3 +65,64 @@ def test_mistakes_get_one_line(cli, tiny_model, tmp_path):
     ]:
         (line,) = cli(*arguments, fails=True).splitlines()
         assert message in line
+
+
+def test_every_command_has_an_example_that_parses(capsys):
+    parser = build_parser()
+    for name in "ask caption track demo predict evaluate init train pretrain tune distill scenes".split():
+        with pytest.raises(SystemExit):
+            parser.parse_args([name, "--help"])
+        example = capsys.readouterr().out.partition("example: video-llms")[2]
+        assert parser.parse_args(shlex.split(example)).run.__name__ == name
+
+
+def test_a_mistyped_option_gets_one_line(capsys):
+    with pytest.raises(SystemExit, match="2"):
+        build_parser().parse_args(["ask", "clip.mp4", "Who?", "--top-k", "few"])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "--top-k" in line
+
+
+def test_a_new_model_takes_its_number_of_frames(cli, tmp_path):
+    for name in ("resnet-vllm", "mvgpt", "valor"):
+        cli("init", name, "--preset", "tiny", "--num-frames", 12, "--output", tmp_path / name)
+        assert AutoProcessor.from_pretrained(tmp_path / name).video_processor.num_frames == 12
+    assert "--num-frames" in cli("init", "itercotok", "--num-frames", 3, "--output", tmp_path / "other", fails=True)
+
+
+def start(*arguments, **environment):
+    command = [Path(sys.executable).with_name("video-llms"), *map(str, arguments)]
+    return subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, env=os.environ | environment)
+
+
+def test_ctrl_c_is_quiet_while_it_starts_and_while_it_works(tmp_path):
+    for has_begun in (lambda: True, (tmp_path / "scenes").exists):
+        process = start("scenes", "--output", tmp_path / "scenes")
+        time.sleep(1)
+        while not has_begun():
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate() == ("", "")
+        assert process.returncode in (130, -signal.SIGINT)
+
+
+def test_with_no_network_a_cached_model_answers_and_another_gets_one_line(cli):
+    ask = ("ask", CLIP, "What colour is it?", "--num-frames", 1, "--choices", "red", "green", "blue")
+    answer = cli(*ask)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        offline = {"HF_ENDPOINT": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        assert start(*ask, **offline).communicate(timeout=120) == (answer, "")
+        output, error = start(*ask, "--model", "nobody/nothing", **offline).communicate(timeout=120)
+    assert not output and error.count("\n") == 1 and "nobody/nothing" in error
+
+
+def test_a_captioning_model_asked_to_track_says_why_it_cannot(cli, tiny_model, tmp_path):
+    captions = [{"video": CLIP, "caption": "colours change"}]
+    mixed = [*captions, {"video": CLIP, "question": "Who?", "answer": "me"}]
+    for name, rows in (("captioner", captions), ("both", mixed)):
+        table = write_jsonl(tmp_path / f"{name}.jsonl", rows)
+        cli("train", tiny_model, "--train", table, "--max-steps", 1, "--output", tmp_path / name)
+    track = ("track", CLIP, "Which cup hides the ball?", "--end", 0.1, "--model")
+    assert "trained only to caption" in cli(*track, tmp_path / "captioner", fails=True)
+    assert "tracks" in json.loads(cli(*track, tmp_path / "both"))[0]

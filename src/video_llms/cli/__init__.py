@@ -1,33 +1,46 @@
 """The `video-llms` command. Results go to standard output; progress and errors go to standard error."""
 
 import argparse
+import os
 import sys
-import warnings
 from collections.abc import Sequence
+from typing import NoReturn
 
-import transformers
 from safetensors import SafetensorError
+from torch import OutOfMemoryError
 
-from . import ask, caption, distill, evaluate, init, scenes, track, train
+from . import ask, caption, demo, distill, evaluate, init, scenes, track, train
+from .surroundings import offline_if_unreachable, only_our_own_messages
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """One line, without the page of usage that would hide it."""
+        self.exit(2, f"{self.prog}: error: {message}. See {self.prog} --help.\n")
+
+
+def build_parser() -> Parser:
+    parser = Parser(
+        prog="video-llms",
+        description="Ask questions of video, and train small video models.",
+        epilog='example: video-llms ask clip.mp4 "Who opens the box?"',
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (ask, caption, track, demo, evaluate, init, train, distill, scenes):
+        module.add_commands(commands)
+    return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(
-        prog="video-llms", description="Ask questions of video, and train small video models."
-    )
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (ask, caption, track, evaluate, init, train, distill, scenes):
-        module.add_commands(commands)
-    args = parser.parse_args(argv)
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    args = build_parser().parse_args(argv)
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: print(f"video-llms: warning: {message}", file=sys.stderr)
+        with only_our_own_messages(), offline_if_unreachable():
             args.run(args)
-    except (ValueError, OSError, ImportError, SafetensorError) as error:
-        print(f"video-llms: error: {error}", file=sys.stderr)
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (ValueError, OSError, ImportError, SafetensorError, OutOfMemoryError) as error:
+        print("video-llms: error:", *str(error).split(), file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return 130

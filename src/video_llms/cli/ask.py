@@ -2,10 +2,13 @@
 
 import argparse
 import json
+import warnings
 from pathlib import Path
 from typing import Any
 
+from ..feedback import VideoWarning
 from ..media import open_source, video_duration
+from ..models.card import only_captions
 from ..pipelines.explanation import check_explains, explain_answers
 from ..tasks import QA
 from ..text import check_text
@@ -36,6 +39,10 @@ def ask(args: argparse.Namespace) -> None:
         video_duration(video, args.start, args.end)  # a bad file fails before the model is downloaded
         qa = load_pipeline(QA, args.model, args.dtype)
         model, processor = qa.answerer.model, qa.answerer.prompter
+        if only_captions(qa.model):
+            warnings.warn(
+                f"{args.model} was trained only to caption, and not on questions.", VideoWarning, stacklevel=1
+            )
         if args.explain:
             check_explains(model)
         results = qa(video, questions, **options)

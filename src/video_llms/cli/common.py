@@ -17,7 +17,11 @@ def add_command(
     commands: Any, name: str, run: Callable[[argparse.Namespace], None], example: str
 ) -> argparse.ArgumentParser:
     parser = commands.add_parser(
-        name, help=run.__doc__, description=run.__doc__, epilog=f"example: video-llms {name} {example}"
+        name,
+        help=run.__doc__,
+        description=run.__doc__,
+        epilog=f"example: video-llms {name} {example}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,  # a wrapped example could not be pasted
     )
     parser.set_defaults(run=run)
     return parser
@@ -35,8 +39,12 @@ def add_answer_options(parser: argparse.ArgumentParser, max_new_tokens: int = 64
     parser.add_argument("--dtype", choices=["auto", "float32", "bfloat16", "float16"], default="auto")
 
 
-def add_video_options(parser: argparse.ArgumentParser) -> None:
+def add_model_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model", default=DEFAULT_MODEL, help="a Hub id or a folder (default: %(default)s)")
+
+
+def add_video_options(parser: argparse.ArgumentParser) -> None:
+    add_model_option(parser)
     parser.add_argument("--start", type=float, help="seconds")
     parser.add_argument("--end", type=float, help="seconds")
 

@@ -10,8 +10,9 @@ from transformers import AutoProcessor, set_seed
 
 from ..checkpoints import locate_checkpoint
 from ..models import ARCHITECTURES
+from ..models.base import VideoPreTrainedModel
 from ..pipelines.loading import VideoModelLoader
-from .common import add_command
+from .common import add_command, positive
 from .run_folder import check_is_free
 
 DEFAULT_PRESET = "small"
@@ -27,6 +28,7 @@ def add_commands(commands: Any) -> None:
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--preset", choices=["tiny", "small", "paper"], help="default: a saved model's own, else small")
     parser.add_argument("--output", type=Path, required=True, metavar="DIR")
+    parser.add_argument("--num-frames", type=positive, help="from each video (default: the model's own)")
     parser.add_argument("--seed", type=int, default=42)
     parts = parser.add_argument_group("parts", "A Hub id or folder, in place of the preset's.")
     for part in PARTS:
@@ -48,13 +50,19 @@ def build_or_load(args: argparse.Namespace, texts: Iterable[str]) -> tuple[Any, 
     if architecture := ARCHITECTURES.get(name):
         if unknown := parts.keys() - architecture.parts:
             raise ValueError(f"{name} takes {', '.join(map(_flag, architecture.parts))}, not {_flag(min(unknown))}.")
-        return architecture.build(args.preset or DEFAULT_PRESET, texts=texts, **parts)
+        if args.num_frames and not architecture.takes_num_frames:
+            raise ValueError(f"{name} does not take --num-frames.")
+        frames = {"num_frames": args.num_frames} if args.num_frames else {}
+        return architecture.build(args.preset or DEFAULT_PRESET, texts=texts, **parts, **frames)
     if parts:
         raise ValueError(f"{_flag(min(parts))} is for a new model, not a saved one.")
     locate_checkpoint(name)
     # An adapter finds its base by this name, from wherever it is used.
     name = str(Path(name).absolute()) if Path(name).is_dir() else name
-    return VideoModelLoader.from_pretrained(name, dtype=torch.float32), AutoProcessor.from_pretrained(name)
+    model = VideoModelLoader.from_pretrained(name, dtype=torch.float32)
+    if args.num_frames and isinstance(model, VideoPreTrainedModel):
+        raise ValueError("--num-frames is for a new model or a Hub model. A saved one of ours keeps its own.")
+    return model, AutoProcessor.from_pretrained(name)
 
 
 def _flag(part: str) -> str:

@@ -13,6 +13,7 @@ import torch
 from ..data import is_stream, table_digest
 from ..data.examples import table_texts
 from ..data.rows import MAX_BROKEN_SHARE
+from ..extras import require
 from ..hardware import best_device, best_dtype
 from ..models.base import VideoPreTrainedModel
 from ..models.lora import add_lora
@@ -39,7 +40,6 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
     add("--ema", type=float, metavar="DECAY", help="end with a moving average of the weights, such as 0.999")
     add("--lora", type=int, nargs="?", const=16, metavar="RANK", help="train adapters (a Hub model's default; 0: none)")
     add("--merge", action="store_true", help="save a whole model, and not the adapter alone")
-    add("--num-frames", type=positive, help="for a Hub model (default: its own sampling)")
     add = parser.add_argument_group("running").add_argument
     add("--precision", choices=["fp32", "bf16", "fp16"], help="default: mixed bf16 where the hardware has it")
     add("--gradient-checkpointing", action="store_true", help="less memory, more time")
@@ -71,17 +71,20 @@ def run_settings(args: argparse.Namespace, table: Any) -> dict[str, Any]:
 
 def make_trainer(args: argparse.Namespace, table: Any, validation: Any, phase: str = "", **arguments: Any) -> Any:
     from transformers import TrainingArguments
+    from transformers.integrations import INTEGRATION_TO_CALLBACK
 
     from ..training import trainer_class_for
 
     if args.lora is not None and args.lora < 0:
         raise ValueError("--lora takes a rank of 1 or more, or 0 for no adapters.")
+    if "tensorboard" in args.report_to:
+        require("tensorboard", "tensorboard")
+    if unknown := {*args.report_to} - {*INTEGRATION_TO_CALLBACK, "none", "all"}:
+        raise ValueError(f"--report-to takes {', '.join(INTEGRATION_TO_CALLBACK)}, not {min(unknown)}.")
     model, processor = build_or_load(
         args, table_texts(list(islice(table, STREAMED_TEXTS)) if is_stream(table) else table)
     )
     is_ours, trainer_class, device = isinstance(model, VideoPreTrainedModel), trainer_class_for(model), best_device()
-    if is_ours and args.num_frames:
-        raise ValueError("--num-frames is for Hub models. Ours read as many frames as their video processor says.")
     stages = _stages(
         args,
         trainer_class.schedule(phase + (args.preset or getattr(model.config, "preset", None) or DEFAULT_PRESET), model),
