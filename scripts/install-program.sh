@@ -1,25 +1,33 @@
 #!/bin/sh
-# Installs FFmpeg with the system's package manager, unless it is there already.
+# Installs ffmpeg or chromium with the system's package manager, unless it is there already.
 set -eu
+program=$1
 
-if command -v ffmpeg >/dev/null; then exit 0; fi
+if command -v "$program" >/dev/null; then exit 0; fi
+if [ "$program" = chromium ]; then
+    for other in chromium-browser google-chrome; do
+        if command -v $other >/dev/null; then exit 0; fi
+    done
+fi
 
+run() {
+    echo "$program is missing, so running: $*" >&2
+    "$@"
+}
 as_root() {
-    echo "FFmpeg is missing, so running: $*" >&2
-    if [ "$(id -u)" -eq 0 ]; then "$@"; else sudo "$@"; fi
+    if [ "$(id -u)" -eq 0 ]; then run "$@"; else run sudo "$@"; fi
 }
 
 if command -v apt-get >/dev/null; then
     as_root apt-get update
-    as_root env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends ffmpeg
+    as_root env DEBIAN_FRONTEND=noninteractive apt-get install --yes --no-install-recommends "$program"
 elif command -v dnf >/dev/null; then
-    as_root dnf install --assumeyes ffmpeg-free
+    as_root dnf install --assumeyes "$(echo "$program" | sed s/ffmpeg/ffmpeg-free/)"
 elif command -v pacman >/dev/null; then
-    as_root pacman --sync --noconfirm ffmpeg
+    as_root pacman --sync --noconfirm "$program"
 elif command -v brew >/dev/null; then
-    echo "FFmpeg is missing, so running: brew install ffmpeg" >&2
-    brew install ffmpeg
+    run brew install "$program"
 else
-    echo "FFmpeg is missing. Install it with its shared libraries, for example: conda install -c conda-forge ffmpeg" >&2
+    echo "$program is missing. Install it, and put it on the PATH. FFmpeg needs its shared libraries too." >&2
     exit 1
 fi

@@ -1,0 +1,54 @@
+"""The package as users install it. Its dependencies are borrowed from this environment, to spare their download."""
+
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+from helpers import AWKWARD, python
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, **options):
+    return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True, **options).stdout
+
+
+def test_the_wheel_holds_every_source_file_and_answers_outside_the_checkout(tiny_model, tmp_path):
+    source = tmp_path / "source"
+    shutil.copytree(ROOT / "src", source / "src", ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    files = {path.relative_to(source / "src").as_posix() for path in (source / "src").rglob("*") if path.is_file()}
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, source)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert {"video_llms/py.typed", *files} <= set(zipfile.ZipFile(wheel).namelist())
+
+    venv.create(new := tmp_path / "new")
+    run(sys.executable, "-m", "pip", "--python", new / "bin" / "python", "install", "--no-deps", wheel)
+    (next(new.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    ask = ("ask", AWKWARD / "vfr.mp4", "Who?", "--model", tiny_model, "--choices", "me", "you")
+    assert run(new / "bin" / "video-llms", *ask, cwd=new).strip() in ("me", "you")
+
+
+def test_a_missing_extra_gives_the_install_command(scenes, tiny_model, tmp_path):
+    train = ["--train", str(scenes / "train.jsonl"), "--validation", str(scenes / "test.jsonl"), "--output"]
+    commands = [
+        ["demo"],
+        ["tune", str(tiny_model), *train, str(tmp_path / "a")],
+        ["train", str(tiny_model), *train, str(tmp_path / "b"), "--report-to", "tensorboard"],
+        ["evaluate", "--predictions", "any.jsonl", "--meteor"],
+        ["init", "itercotok", "--preset", "paper", "--output", str(tmp_path / "c")],
+    ]
+    code = f"""
+import sys
+sys.modules.update(dict.fromkeys(["gradio", "optuna", "tensorboard", "pycocoevalcap", "timm"]))
+from video_llms.cli import main
+assert all([main(it) for it in {commands}])
+"""
+    lines = python(code).stderr.splitlines()
+    extras = ("demo", "tune", "tensorboard", "meteor", "timm")
+    assert [line.rpartition(": ")[2] for line in lines] == [f'pip install "video-llms[{it}]"' for it in extras]
