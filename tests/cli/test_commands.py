@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from subprocess import PIPE
 
@@ -92,7 +93,10 @@ def test_a_new_model_takes_its_number_of_frames(cli, tmp_path):
 
 def start(*arguments, **environment):
     command = [Path(sys.executable).with_name("video-llms"), *map(str, arguments)]
-    return subprocess.Popen(command, stdout=PIPE, stderr=PIPE, text=True, env=os.environ | environment)
+    as_on_a_terminal = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job ignores Ctrl-C
+    return subprocess.Popen(
+        command, stdout=PIPE, stderr=PIPE, text=True, env=os.environ | environment, preexec_fn=as_on_a_terminal
+    )
 
 
 def test_ctrl_c_is_quiet_while_it_starts_and_while_it_works(tmp_path):
