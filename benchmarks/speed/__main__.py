@@ -30,6 +30,7 @@ CLI = ("-m", "video_llms")
 def reading(clips: Clips, args: argparse.Namespace) -> None:
     sizes = clips.by_size(args.rounds) | {"10 minutes, 1080p": [clips.looped(10)] * args.rounds}
     with Worker(ours.Reader) as mine, Worker(stock.Reader) as theirs:
+        mine.read(clips.short, 1), theirs.read(clips.short, 1)  # each loads FFmpeg
         for size, videos in sizes.items():
             count = 32 if size.startswith(("1 hour", "10 minutes")) else 8
             sides = {"ours": mine, "stock": theirs}
@@ -83,7 +84,7 @@ def architectures(clips: Clips, args: argparse.Namespace) -> None:
 
     with ExitStack() as stack:
         sides = {}
-        for name in ANSWERERS:
+        for name in args.architectures:
             worker = stack.enter_context(Worker(ours.Answerer, model := _model(name, args)))
             sides[f"{name}, pipeline"] = partial(worker.ask, questions=SHORT, **FEW_TOKENS)
             sides[f"{name}, generate"] = partial(worker.generate, questions=SHORT, **FEW_TOKENS)
@@ -94,9 +95,17 @@ def architectures(clips: Clips, args: argparse.Namespace) -> None:
             race(f"A short answer; {size}", videos, sides, [name for name in sides if name.endswith("command")])
 
 
+def many_questions(clips: Clips, args: argparse.Namespace) -> None:
+    for name in args.architectures:
+        with Worker(ours.Answerer, _model(name, args)) as mine:
+            sides = {"pipeline": mine.ask, "generate, one at a time": mine.generate}
+            sides = {side: partial(it, questions=QUESTIONS, **FEW_TOKENS) for side, it in sides.items()}
+            race(f"25 short answers; {name}", clips.footage[:1], sides)
+
+
 def predicting(clips: Clips, args: argparse.Namespace) -> None:
     videos, options = clips.footage[:200], {"question": SHORT[0], **FEW_TOKENS}
-    for name in ANSWERERS:
+    for name in args.architectures:
         with Worker(ours.Answerer, _model(name, args)) as mine:
             sides = {
                 "predict": partial(mine.predict, **options),
@@ -117,7 +126,7 @@ def tracking(clips: Clips, args: argparse.Namespace) -> None:
 
 
 def training(clips: Clips, args: argparse.Namespace) -> None:
-    for name in ANSWERERS:
+    for name in args.architectures:
         with (
             Worker(Training, name, args.preset, clips.table) as mine,
             Worker(Training, name, args.preset, clips.table) as plain,
@@ -136,7 +145,17 @@ def _model(name: str, args: argparse.Namespace) -> str:
 def main() -> None:
     parts = {
         it.__name__: it
-        for it in (reading, answering, start_up, without_bf16, architectures, predicting, tracking, training)
+        for it in (
+            reading,
+            answering,
+            start_up,
+            without_bf16,
+            architectures,
+            many_questions,
+            predicting,
+            tracking,
+            training,
+        )
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help=f"{', '.join(parts)} (default: all)")
@@ -144,6 +163,7 @@ def main() -> None:
     parser.add_argument(
         "--model", action="append", default=[], metavar="ARCH=FOLDER", help="in place of an untrained one"
     )
+    parser.add_argument("--architectures", nargs="+", choices=ANSWERERS, default=ANSWERERS)
     parser.add_argument("--preset", default="small", choices=["tiny", "small", "paper"])
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(

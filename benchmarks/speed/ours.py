@@ -26,8 +26,8 @@ class Reader:
 
 
 class Answerer:
-    def __init__(self, model: str, dtype: str = "auto", shortcuts: bool = True) -> None:
-        self.qa = pipeline("video-question-answering", model=model, dtype=dtype, shortcuts=shortcuts)
+    def __init__(self, model: str, dtype: str = "auto") -> None:
+        self.qa = pipeline("video-question-answering", model=model, dtype=dtype)
         self.qa(BLANK, "Warm up.", max_new_tokens=2)
 
     def ask(self, clip: str, questions: Sequence[str], max_new_tokens: int = 64) -> None:
@@ -41,8 +41,9 @@ class Answerer:
         return time.perf_counter() - start
 
     def generate(self, clip: str, questions: Sequence[str], max_new_tokens: int) -> None:
-        inputs = self.qa.processor(videos=clip, text=questions, return_tensors="pt").to(self.qa.device)
-        self.qa.model.generate(**inputs, max_new_tokens=max_new_tokens)
+        for question in questions:
+            inputs = self.qa.processor(videos=clip, text=question, return_tensors="pt").to(self.qa.device)
+            self.qa.model.generate(**inputs, max_new_tokens=max_new_tokens)
 
     def predict(self, clips: Sequence[str], question: str, **options: Any) -> None:
         self.qa.answerer.videos.clear()

@@ -1,5 +1,7 @@
 """Reading less of a video, without missing what happens in it."""
 
+from functools import cache
+
 import numpy as np
 import pytest
 import torch
@@ -21,11 +23,22 @@ def long_video(request, tmp_path_factory):
     return path
 
 
+@cache
+def every_frame(path):
+    return load_video(path).frames
+
+
 def test_sparse_samples_are_keyframes_with_their_true_times(long_video):
-    every, clip = load_video(long_video), load_video(long_video, 6)
+    clip = load_video(long_video, 6)
     numbers = [round(RATE * time) for time in clip.timestamps]
     assert numbers == [46, 161, 253, 345, 460, 552]
-    assert torch.equal(clip.frames, every.frames[numbers])
+    assert torch.equal(clip.frames, every_frame(long_video)[numbers])
+
+
+@given(st.lists(st.sampled_from([0, 23, 24, 46, 69, 70, 230, 253, 575, 599]), min_size=1, max_size=8))
+def test_keyframes_and_other_frames_can_be_asked_for_in_any_mix(long_video, numbers):
+    clip = load_video(long_video, timestamps=[it / RATE for it in numbers])
+    assert torch.equal(clip.frames, every_frame(long_video)[numbers])
 
 
 def test_dense_samples_rates_and_exact_times_stay_exact(long_video):
@@ -36,8 +49,9 @@ def test_dense_samples_rates_and_exact_times_stay_exact(long_video):
 
 @given(st.integers(1, 40), st.floats(0, 500), st.floats(1, 500), st.lists(st.floats(0, 1000), max_size=200))
 def test_each_sample_stays_in_its_own_part_of_the_window(count, start, length, keyframes):
-    times = evenly_spaced(Timeline(np.arange(1000.0), start, start + length, np.sort(keyframes)), count)
+    times = evenly_spaced(Timeline(np.arange(1000.0), start, start + length, np.sort(keyframes), 1920 * 1080), count)
     assert ((times - start) // (length / count)).tolist() == list(range(count))
+    assert length / count > 2 or (np.diff([start, *times, start + length]) <= 2 + 1e-9).all()
 
 
 def kept_times(frames, count):

@@ -41,11 +41,14 @@ class Timeline:
     start: float
     end: float
     keyframe_times: np.ndarray = field(default_factory=lambda: np.empty(0))
+    frame_pixels: int = 0
 
     def window(self, start: float, end: float) -> "Timeline":
         first = self.index_at(start)
         stop = int(np.searchsorted(self.frame_times, end - TIME_TOLERANCE))
-        return Timeline(self.frame_times[first : max(stop, first + 1)], start, end, self.keyframe_times)
+        return Timeline(
+            self.frame_times[first : max(stop, first + 1)], start, end, self.keyframe_times, self.frame_pixels
+        )
 
     def index_at(self, seconds: float) -> int:
         """The index of the frame on screen at `seconds`."""

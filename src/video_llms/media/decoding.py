@@ -17,10 +17,11 @@ from torchvision.transforms.v2 import functional as transforms
 from .clip import TIME_TOLERANCE, Timeline, VideoError
 from .containers import check_container, is_program_stream
 from .ffmpeg import require_torchcodec
+from .keyframes import LoneKeyframes
 from .sources import EncodedVideo
 
 MAX_PIXELS = 16384 * 8192
-THREADED_PIXELS = 320 * 240  # below this, starting threads costs more than they save
+THREADED_PIXELS = 240 * 180  # below this, starting threads costs more than they save
 MAX_REORDER_DELAY = 16  # the most frames that H.264 and HEVC may hold back
 
 
@@ -40,6 +41,7 @@ class FileVideo:
         self.name = source.name
         self._file = source.file
         self._stamped_late = False
+        self._stopped = False  # at a keyframe that was decoded alone, so that going on takes a seek
         self._codecs = require_torchcodec().decoders
         source.once(check_container)
         # A program stream stamps a frame only every 0.7 s. After a seek, times are guesses until the next stamp.
@@ -60,11 +62,17 @@ class FileVideo:
 
     def frames_at(self, times: Iterable[float]) -> Iterator[tuple[torch.Tensor, float]]:
         """The frame on screen at each of the ascending `times`, and when it first appears."""
-        for time in times:
+        lone = LoneKeyframes(self._parameters, np.empty(0) if self._run_up else self._keyframes)
+        for time, following in itertools.pairwise([*times, math.inf]):
             target = self._origin + time + TIME_TOLERANCE
             keyframes = self._keyframes[: np.searchsorted(self._keyframes, target - self._run_up, side="right")]
-            if self._upcoming and len(keyframes) and keyframes[-1] > self._upcoming.seconds:
-                self._seek(keyframes, target)
+            if self._stopped or (self._upcoming and len(keyframes) and keyframes[-1] > self._upcoming.seconds):
+                raw = lone.decode(self._demuxer, self._origin + time, self._origin + following)
+                self._stopped = raw is not None
+                if self._stopped:
+                    self._shown = Decoded(raw.pts_seconds, raw)
+                else:
+                    self._seek(keyframes, target)
             else:
                 self._play_to(target)
 
@@ -109,7 +117,9 @@ class FileVideo:
         self._frame_seconds = float(np.median(durations[durations > 0])) if durations.any() else 1 / 25
         # Bare streams have no clock, and recordings joined end to end repeat theirs: there, count the frames.
         self._has_clock = not np.isnan(times).any() and len(np.unique(times)) >= 0.75 * len(times)
-        if not self._play_from(self._open()):
+        # The scan has sought back, which does not always reach the very start.
+        is_at_start = self._has_clock and self._play_from(self._demuxer) and self._shown.seconds == times.min()
+        if not (is_at_start or self._play_from(self._open())):
             raise VideoError(f"{self.name}: no frame of its {self._parameters.codec} stream can be decoded")
         self._origin, self.size = self._shown.seconds, self._displayed_size(self._shown.raw)
 
@@ -125,7 +135,9 @@ class FileVideo:
             self._keyframes = np.empty(0)
             starts = self._frame_seconds * np.arange(len(times))
         end = round(float(starts[-1] + (durations[-1] or self._frame_seconds)), 6)
-        self.timeline = Timeline(starts, 0.0, end, self._keyframes[self._keyframes >= self._origin] - self._origin)
+        self.timeline = Timeline(
+            starts, 0.0, end, self._keyframes[self._keyframes >= self._origin] - self._origin, self._pixels
+        )
 
     def _open(self) -> Any:
         """A demuxer at the very start, which a seek does not always reach."""
@@ -148,7 +160,8 @@ class FileVideo:
             raise VideoError(f"{self.name}: the picture is damaged ({_cause(error)})") from None
 
     def _raw_frames(self, demuxer: Any) -> Iterator[Any]:
-        threads = torch.get_num_threads() if self._pixels > THREADED_PIXELS else 1
+        cores = torch.get_num_threads()
+        threads = cores + 1 if cores > 1 and self._pixels > THREADED_PIXELS else 1  # one of them is often waiting
         decoder = self._codecs.VideoPacketDecoder(self._parameters, "cpu", num_ffmpeg_threads=min(threads, 8))
         packets = iter(demuxer)
         for packet in packets:

@@ -38,8 +38,8 @@ def load_video(
     Args:
         source: A path, an http(s) URL, bytes, an open file, a `datasets.Video` value, an array or tensor of shape
             `(T, 3, H, W)` or `(T, H, W, 3)`, a list of frames, or a `Clip`.
-        num_frames: Exactly this many frames, one from the middle of each equal part. In parts over two seconds long, a
-            keyframe near the middle serves instead. Short videos repeat frames.
+        num_frames: Exactly this many frames, one from the middle of each equal part. In a long part, a keyframe near
+            the middle serves instead. Short videos repeat frames.
         fps: This many frames for each second, the first at `start`.
         timestamps: The frames on screen at these times, in this order; or a function from a `Timeline` to such times.
         start: Where sampling begins, in seconds.

@@ -12,6 +12,7 @@ from .clip import TIME_TOLERANCE, Timeline
 MAX_FRAMES = 1_000_000
 SHORTEST_EVENT_SECONDS = 2.0  # sampling that is sure to catch an event this long stays sure to, whatever the shortcut
 KEYFRAME_REACH = 1 / 3  # of a part's length, either side of its middle
+COSTLY_PIXELS = 1280 * 720  # frames this large are worth moving a sample for in parts of over a second
 
 Timestamps = Sequence[float] | np.ndarray
 Sampler = Callable[[Timeline], Timestamps]
@@ -22,12 +23,15 @@ def evenly_spaced(timeline: Timeline, count: int) -> np.ndarray:
 
     A keyframe costs one decode, and any other frame costs all those since the last keyframe.
     """
-    length, keyframes = timeline.end - timeline.start, timeline.keyframe_times
-    middles = timeline.start + (np.arange(count) + 0.5) * length / count
-    if length / count <= SHORTEST_EVENT_SECONDS or not len(keyframes):
+    part, keyframes = (timeline.end - timeline.start) / count, timeline.keyframe_times
+    middles = timeline.start + (np.arange(count) + 0.5) * (timeline.end - timeline.start) / count
+    if part <= (1 if timeline.frame_pixels >= COSTLY_PIXELS else SHORTEST_EVENT_SECONDS) or not len(keyframes):
         return middles
+    reach = KEYFRAME_REACH * part
+    if part <= SHORTEST_EVENT_SECONDS:
+        reach = min(reach, (SHORTEST_EVENT_SECONDS - part) / 2)
     nearest = keyframes[np.searchsorted((keyframes[:-1] + keyframes[1:]) / 2, middles)]
-    return np.where(np.abs(nearest - middles) <= KEYFRAME_REACH * length / count, nearest, middles)
+    return np.where(np.abs(nearest - middles) <= reach, nearest, middles)
 
 
 @dataclass(frozen=True)
