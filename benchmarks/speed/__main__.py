@@ -30,7 +30,6 @@ CLI = ("-m", "video_llms")
 def reading(clips: Clips, args: argparse.Namespace) -> None:
     sizes = clips.by_size(args.rounds) | {"10 minutes, 1080p": [clips.looped(10)] * args.rounds}
     with Worker(ours.Reader) as mine, Worker(stock.Reader) as theirs:
-        mine.read(clips.short, 1), theirs.read(clips.short, 1)  # each loads FFmpeg
         for size, videos in sizes.items():
             count = 32 if size.startswith(("1 hour", "10 minutes")) else 8
             sides = {"ours": mine, "stock": theirs}

@@ -61,6 +61,8 @@ def race(
     """
     timings = defaultdict(list)
     for index, item in enumerate(inputs):
+        if isinstance(item, str):  # or whoever goes first would also fetch the file from the disk
+            subprocess.run(["cat", item], stdout=subprocess.DEVNULL, check=True)
         for name, run in contenders.items():
             if not (index and name in once):
                 timings[name].append(run(item))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import torchcodec  # noqa: F401 (or the first clip would pay for loading FFmpeg)
 from datasets import Dataset
 from torchvision.transforms.v2.functional import resize
 from transformers import logging, pipeline

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+import torchcodec  # noqa: F401 (or the first clip would pay for loading FFmpeg)
 from torchvision.transforms.v2.functional import resize, to_pil_image
 from transformers import AutoModelForImageTextToText, AutoProcessor, logging, pipeline
 from transformers.video_utils import load_video
