@@ -1,7 +1,6 @@
 """The default model with its shortcuts, beside itself without them."""
 
 import pytest
-import torch
 from helpers import TASK
 from transformers import pipeline
 
@@ -48,7 +47,6 @@ def test_int8_stays_close_and_follows_the_weights(qa, event):
     assert fast["answer"] == slow["answer"] and fast["score"] == pytest.approx(slow["score"], abs=0.05)
 
     head = qa.model.get_output_embeddings().weight
-    with torch.no_grad():
-        head.neg_()
-        assert "red" not in qa(**request)[0]["answer"].lower()
-        head.neg_()
+    head.data.neg_()
+    assert "red" not in qa(**request)[0]["answer"].lower()
+    head.data.neg_()

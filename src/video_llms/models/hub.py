@@ -32,7 +32,7 @@ class HubPrompter:
 
     Args:
         shortcuts: Leave out spare frames, and let the pipeline use int8. It applies to SmolVLM models
-            alone: their prompt gives each frame's time, and the cost in quality has been measured for them.
+            alone: their prompt gives each frame's time, and the cost in quality has been measured on the default one.
     """
 
     caption_prompt = "Describe the video in one short sentence."

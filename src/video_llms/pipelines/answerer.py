@@ -111,11 +111,15 @@ class Answerer(ABC):
 
     def _kernels_for_current_weights(self) -> FastCpuKernels:
         """Training, moving or casting the model makes both the kept encodings and the int8 copies stale."""
-        weights = hash(
-            tuple((it.data_ptr(), it.is_inference() or it._version) for it in self.model.eval().parameters())
-        )
+        weights = hash(tuple(map(_signature, self.model.eval().parameters())))
         if weights != self._weights:
             self.videos.clear()
             int8_model = self.model if getattr(self.prompter, "shortcuts", False) else None
             self._weights, self._kernels = weights, FastCpuKernels(int8_model)
         return self._kernels
+
+
+def _signature(weight: torch.Tensor) -> tuple:
+    """A write through `.data`, as in merging an adapter, leaves the version alone. On a CPU a sample is cheap."""
+    sample = weight.flatten()[:8].tolist() if weight.is_cpu and weight.ndim == 2 else ()
+    return weight.data_ptr(), weight.is_inference() or weight._version, *sample

@@ -31,7 +31,7 @@ class GroundedVideoQuestionAnsweringPipeline(VideoPipeline):
     """Answers a question about a video, and tracks the answer through it.
 
     The model is a GroundedQA, a TubeDETR alone, or any model that answers questions. The last kind is paired with
-    `grounder`: the Hub id or folder of an open-vocabulary detector or a TubeDETR.
+    `grounder`: the Hub id or folder of an open-vocabulary detector or a TubeDETR. `shortcuts` is for the answerer.
 
     Example:
         >>> track = pipeline("grounded-video-question-answering")
@@ -42,11 +42,11 @@ class GroundedVideoQuestionAnsweringPipeline(VideoPipeline):
     defaults = {"fill": "interpolate", "threshold": 0.12, "max_new_tokens": 16, "batch_size": 32}
     row_fields = ("video", "question", "start", "end")
 
-    def __init__(self, *args: Any, grounder: str | None = None, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, grounder: str | None = None, shortcuts: bool = True, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         model, processor = self.model, self.processor
         self.qa = (
-            VideoQuestionAnsweringPipeline(model, processor=processor, device=self.device)
+            VideoQuestionAnsweringPipeline(model, processor=processor, device=self.device, shortcuts=shortcuts)
             if model.can_generate()
             else None
         )
