@@ -22,7 +22,8 @@ from video_llms.media import write_video
 
 CLIP = AWKWARD / "plain_no_audio.mp4"
 MARKUP = "<img src=x onerror=alert(1)> **bold** ${7*7} {{value}}"
-expect.set_options(timeout=120_000)
+PATIENCE_MS = 180_000  # the models share two cores with other tests
+expect.set_options(timeout=PATIENCE_MS)
 
 
 class Demo(NamedTuple):
@@ -70,6 +71,7 @@ def visit(browser):
     def open_page(demo):
         contexts.append(context := browser.new_context(viewport={"width": 1200, "height": 800}))
         context.route(lambda url: not url.startswith(demo.url), lambda it: (strays.append(it.request.url), it.abort()))
+        context.set_default_timeout(PATIENCE_MS)
         page = context.new_page()
         page.on("dialog", lambda dialog: (strays.append(dialog.message), dialog.dismiss()))
         page.goto(demo.url)
@@ -96,8 +98,12 @@ def wait_until_playable(page, where):
 
 def submit(page, tab, label, text):
     page.get_by_role("tab", name=tab).click()
-    page.get_by_label(label, exact=True).fill(text)
-    page.get_by_label(label, exact=True).press("Enter")
+    field = page.get_by_label(label, exact=True)
+    for step in (field.click, lambda: field.fill(text)):
+        step()
+        page.wait_for_timeout(500)  # no person types in the instant that a tab appears, or submits in the next
+    expect(field).to_have_value(text)
+    field.press("Enter")
 
 
 def eventually(condition):
