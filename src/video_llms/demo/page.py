@@ -28,7 +28,7 @@ def build_page(actions: Actions, visits: Visits, max_upload_mb: int) -> gr.Block
                         return
                     yield "", fragment
             except (ValueError, OSError) as error:
-                yield html.message(str(error).replace(str(visit.video), visit.name) if visit else error), gr.skip()
+                yield html.message(visit.describe(error) if visit else error), gr.skip()
 
         button = gr.Button(label, variant="primary")
         results.append(result := gr.HTML(elem_id=name))
@@ -43,7 +43,7 @@ def build_page(actions: Actions, visits: Visits, max_upload_mb: int) -> gr.Block
         try:
             return cleared | {player: html.video(visit.url(visit.playable()), visit.name)}
         except ValueError as error:
-            return cleared | {message: html.message(str(error).replace(str(visit.video), visit.name))}
+            return cleared | {message: html.message(visit.describe(error))}
 
     def leave(request: gr.Request) -> None:
         visits.end(str(request.session_hash))

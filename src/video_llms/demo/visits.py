@@ -37,6 +37,10 @@ class Visit:
     def url(self, path: Path) -> str:
         return f"{MEDIA_ROUTE}/{self.folder.name}/{path.name}"
 
+    def describe(self, error: Exception) -> str:
+        """The error, with the visitor's name for the video in place of its path here."""
+        return str(error).replace(str(self.video), self.name)
+
     def playable(self) -> Path:
         if plays_in_browser(self.video):
             return self.video
@@ -59,8 +63,8 @@ class Visits:
             visit.duration = video_duration(visit.video)
         except (VideoError, OSError) as error:
             shutil.rmtree(visit.folder)
-            cause = "could not be read. Upload it again" if isinstance(error, OSError) else str(error)
-            raise ValueError(f"{visit.name}: {cause.removeprefix(f'{visit.video}: ')}") from None
+            lost = f"{visit.name}: could not be read. Upload it again"
+            raise ValueError(lost if isinstance(error, OSError) else visit.describe(error)) from None
         self.end(page)
         with self._lock:
             self._by_page[page] = visit

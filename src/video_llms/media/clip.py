@@ -1,6 +1,6 @@
 """What the reader returns, and how it fails."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import torch
@@ -46,9 +46,7 @@ class Timeline:
     def window(self, start: float, end: float) -> "Timeline":
         first = self.index_at(start)
         stop = int(np.searchsorted(self.frame_times, end - TIME_TOLERANCE))
-        return Timeline(
-            self.frame_times[first : max(stop, first + 1)], start, end, self.keyframe_times, self.frame_pixels
-        )
+        return replace(self, frame_times=self.frame_times[first : max(stop, first + 1)], start=start, end=end)
 
     def index_at(self, seconds: float) -> int:
         """The index of the frame on screen at `seconds`."""
