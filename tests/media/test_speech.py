@@ -83,7 +83,8 @@ def test_another_videos_subtitles_are_left_alone(video):
 @pytest.mark.parametrize(("suffix", "codec"), [(".mp4", "mov_text"), (".mkv", "srt"), (".mkv", "ass")])
 def test_an_embedded_track_is_read(video, tmp_path, suffix, codec):
     (tmp_path / "text.srt").write_text(SRT, encoding="utf-8")
-    ffmpeg("-i", video, "-i", tmp_path / "text.srt", "-c:v", "copy", "-c:s", codec, tmp_path / f"both{suffix}")
+    options = ("-c:v", "copy", "-c:s", codec, "-metadata", "title=caf\udce9")  # a title in Latin-1
+    ffmpeg("-i", video, "-i", tmp_path / "text.srt", *options, tmp_path / f"both{suffix}")
     assert load_transcript((tmp_path / f"both{suffix}").read_bytes()) == CUES
 
 

@@ -18,7 +18,7 @@ def open_streams(video: EncodedVideo) -> Iterator[Any]:
 
     video.once(check_container)
     try:
-        with av.open(_Cursor(video.file), "r", metadata_errors="replace") as container:
+        with av.open(_Cursor(video.file), "r") as container:
             yield container
     except av.FFmpegError as error:
         raise VideoError(f"{video.name}: is not a video, or is damaged ({error.strerror})") from None
