@@ -8,6 +8,7 @@ import torch
 from helpers import ffmpeg
 from hypothesis import given
 from hypothesis import strategies as st
+from torchcodec.decoders import VideoPacketDecoder
 
 from video_llms import Clip, load_video
 from video_llms.media import Timeline, evenly_spaced, load_changes, write_video
@@ -39,6 +40,39 @@ def test_sparse_samples_are_keyframes_with_their_true_times(long_video):
 def test_keyframes_and_other_frames_can_be_asked_for_in_any_mix(long_video, numbers):
     clip = load_video(long_video, timestamps=[it / RATE for it in numbers])
     assert torch.equal(clip.frames, every_frame(long_video)[numbers])
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        ".mp4 -x264-params bframes=8:b-adapt=0:slices=3:aud=1",
+        ".mp4 -x264-params open-gop=1:keyint=17:direct=temporal:b-adapt=0",
+        ".mp4 -x264-params interlaced=1",
+        ".mkv -x264-params b-pyramid=none:b-adapt=0",
+        ".avi -x264-params b-adapt=0",
+        ".flv -x264-params b-adapt=0",
+    ],
+)
+def reordered_video(request, tmp_path_factory):
+    suffix, *options = request.param.split()
+    path = tmp_path_factory.mktemp("reordered") / f"video{suffix}"
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=s=320x192:r=10:d=6", "-c:v", "libx264", *options, path)
+    return path
+
+
+@given(st.lists(st.integers(0, 59), min_size=1, max_size=6))
+def test_frames_are_exact_whichever_others_stay_undecoded(reordered_video, numbers):
+    clip = load_video(reordered_video, timestamps=[it / RATE for it in numbers])
+    assert torch.equal(clip.frames, every_frame(reordered_video)[numbers])
+    assert clip.timestamps == pytest.approx([it / RATE for it in numbers])
+
+
+def test_frames_that_nothing_needs_are_not_decoded(tmp_path, monkeypatch):
+    ffmpeg("-f", "lavfi", "-i", "testsrc2=r=10:d=6", "-c:v", "libx264", "-b_strategy", 0, path := tmp_path / "a.mp4")
+    decode, packets = VideoPacketDecoder.decode, []
+    monkeypatch.setattr(VideoPacketDecoder, "decode", lambda self, it: packets.append(it) or decode(self, it))
+    load_video(path, timestamps=[5.9])
+    assert 25 < len(packets) < 40
 
 
 def test_dense_samples_rates_and_exact_times_stay_exact(long_video):

@@ -7,7 +7,7 @@ times, and trusts seeks that land late. Each frame's time is the one it was deco
 import itertools
 import math
 import struct
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from .containers import check_container, is_program_stream
 from .ffmpeg import require_torchcodec
 from .keyframes import LoneKeyframes
 from .sources import EncodedVideo
+from .thinning import needed_packets
 
 MAX_PIXELS = 16384 * 8192
 THREADED_PIXELS = 240 * 180  # below this, starting threads costs more than they save
@@ -42,6 +43,7 @@ class FileVideo:
         self._file = source.file
         self._stamped_late = False
         self._stopped = False  # at a keyframe that was decoded alone, so that going on takes a seek
+        self._wanted: set[int] | None = None  # the frames' numbers, once they are known
         self._codecs = require_torchcodec().decoders
         source.once(check_container)
         # A program stream stamps a frame only every 0.7 s. After a seek, times are guesses until the next stamp.
@@ -60,8 +62,9 @@ class FileVideo:
         self._read_timeline(index)
         self._converter = self._codecs.ColorConverter(device="cpu")
 
-    def frames_at(self, times: Iterable[float]) -> Iterator[tuple[torch.Tensor, float]]:
+    def frames_at(self, times: np.ndarray) -> Iterator[tuple[torch.Tensor, float]]:
         """The frame on screen at each of the ascending `times`, and when it first appears."""
+        self._wanted = set(map(self.timeline.index_at, times)) if self._has_clock else None
         lone = LoneKeyframes(self._parameters, np.empty(0) if self._run_up else self._keyframes)
         for time, following in itertools.pairwise([*times, math.inf]):
             target = self._origin + time + TIME_TOLERANCE
@@ -163,7 +166,7 @@ class FileVideo:
         cores = torch.get_num_threads()
         threads = cores + 1 if cores > 1 and self._pixels > THREADED_PIXELS else 1  # one of them is often waiting
         decoder = self._codecs.VideoPacketDecoder(self._parameters, "cpu", num_ffmpeg_threads=min(threads, 8))
-        packets = iter(demuxer)
+        packets = needed_packets(demuxer, self._parameters, self._is_wanted)
         for packet in packets:
             # AVI stores no display times, so its frames are stamped as they leave the decoder, a few packets late.
             self._stamped_late = self._stamped_late or packet.pts is None
@@ -176,6 +179,9 @@ class FileVideo:
                 break
         yield from itertools.chain.from_iterable(map(decoder.decode, packets))
         yield from decoder.drain()
+
+    def _is_wanted(self, seconds: float) -> bool:
+        return self._wanted is None or self.timeline.index_at(seconds - self._origin) in self._wanted
 
     def _displayed_size(self, raw: Any) -> list[int]:
         size = [raw.height, max(round(raw.width * self._pixel_aspect), 1)]
