@@ -1,9 +1,10 @@
-"""Real architectures with tiny random weights, which need no download."""
+"""Real architectures with tiny random weights."""
 
 import torch
 import transformers as hf
 
 from video_llms.models import ARCHITECTURES
+from video_llms.pipelines import DEFAULT_MODEL
 from video_llms.text import train_tokenizer
 
 TEXTS = ["What colour is the ball?", "Who is there?", "red", "green", "blue", "user assistant"] * 2
@@ -108,6 +109,16 @@ def llava_onevision(**text):
 
 def sliding_window():
     return llava_onevision(use_sliding_window=True, sliding_window=24, max_window_layers=1)
+
+
+def smolvlm():
+    """With the default model's own processor, which is a download."""
+    processor, config = hf.AutoProcessor.from_pretrained(DEFAULT_MODEL), hf.AutoConfig.from_pretrained(DEFAULT_MODEL)
+    config.text_config.update(TEXT_SIZES | {"vocab_size": config.text_config.vocab_size, "head_dim": 16})
+    config.vision_config.update(
+        {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    )
+    return finish(hf.SmolVLMForConditionalGeneration, config, processor)
 
 
 def owlv2():

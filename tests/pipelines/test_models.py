@@ -75,7 +75,8 @@ def test_choices_get_the_models_own_probabilities(qa):
         return torch.cat(forced.logits).double().softmax(-1)[range(len(spelling)), spelling].prod().item()
 
     expected = {choice: sum(map(probability, prompter.encode_choice(choice))) for choice in choices}
-    result = qa(CLIP, "Who is there?", choices=choices, top_k=9, num_frames=4)
+    plain = pipeline(TASK, model=qa.model, processor=qa.processor, calibrate=False)
+    result = plain(CLIP, "Who is there?", choices=choices, top_k=9, num_frames=4)
     assert [it["answer"] for it in result] == sorted(choices, key=expected.get, reverse=True)
     assert [it["score"] for it in result] == pytest.approx(
         [expected[it["answer"]] / sum(expected.values()) for it in result], rel=1e-2

@@ -28,7 +28,7 @@ def test_it_catches_a_two_second_event_from_three_frames_of_thirty(qa, event):
     with qa.model.model.connector.register_forward_hook(lambda *_: encoded.append(1)):
         choices = ["red", "green", "blue", "yellow"]
         assert qa(event, "What colour is the circle?", choices=choices)[0]["answer"] == "red"
-    assert len(encoded) == 3
+    assert len(encoded) == 3 + 1  # and the grey frame that calibrates the choices
     *parts, whole = qa.stream(event, "What colour is the circle?")
     assert "red" in whole.lower() and parts and all(map(whole.startswith, parts))
 

@@ -47,9 +47,8 @@ class HubPrompter:
         self.max_frames = getattr(processor.video_processor, "num_frames", None) or DEFAULT_MAX_FRAMES
         self._eos_token_id = np.ravel(model.generation_config.eos_token_id or self.tokenizer.eos_token_id).tolist()[0]
         self._resize = _frame_resizer(processor.video_processor)
-        self.shortcuts = (
-            shortcuts and isinstance(processor.video_processor, SmolVLMVideoProcessor) and bool(self._resize)
-        )
+        self.is_smolvlm = isinstance(processor.video_processor, SmolVLMVideoProcessor)
+        self.shortcuts = shortcuts and self.is_smolvlm and bool(self._resize)
 
         turn = {"role": "user", "content": [{"type": "video"}, {"type": "text", "text": QUESTION_MARKER}]}
         template = processor.apply_chat_template([turn], add_generation_prompt=True, tokenize=False)

@@ -10,6 +10,7 @@ from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
 
 from .base import VideoPreTrainedModel
+from .card import TrainingRecord
 
 HUB_PROJECTOR = re.compile(r"(^|\.)(connector|merger|multi_modal_projector)$")
 ADAPTER_WEIGHT = re.compile(r"\.(lora_[AB]|modules_to_save)\.")
@@ -58,6 +59,9 @@ def merge_adapter(base: PreTrainedModel, adapter: str, dtype: torch.dtype, **hub
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.to(dtype)
+    record = TrainingRecord.of(model)
+    record.data.append("The data of a merged adapter")
+    record.keep_in(model)
     return model
 
 

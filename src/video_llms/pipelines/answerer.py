@@ -10,10 +10,12 @@ import torch
 from transformers import PreTrainedModel
 
 from ..media import VideoSource
+from ..models.card import TrainingRecord
 from ..models.processing import Prompter
 from .branches import Brancher, Step
+from .calibration import BlindScores
 from .cpu_kernels import FastCpuKernels
-from .search import Answer, BeamSearch, score_choices
+from .search import Answer, BeamSearch, Spellings, ranked, score_choices
 from .video_store import VideoStore
 
 
@@ -42,8 +44,8 @@ class Batch(NamedTuple):
 class Answerer(ABC):
     max_length: int
 
-    def __init__(self, model: PreTrainedModel, prompter: Prompter, cache_bytes: int) -> None:
-        self.model, self.prompter = model, prompter
+    def __init__(self, model: PreTrainedModel, prompter: Prompter, cache_bytes: int, calibrate: bool) -> None:
+        self.model, self.prompter, self._calibrate = model, prompter, calibrate
         self.videos = VideoStore(prompter.read_video, cache_bytes)
         self._lock = threading.Lock()
         self._weights: int | None = None
@@ -80,20 +82,29 @@ class Answerer(ABC):
         def answer_length(job: Job) -> int:
             return max(lengths[it.choices] if it.choices else max_new_tokens for it in job.questions)
 
-        def answer_batch(batch: Batch, choices: list[Any]) -> list[list[Answer]]:
-            closed = [(step, spellings[own]) for step, own in zip(batch.steps, choices, strict=True) if own]
-            chosen = iter(score_choices(batch.brancher.fork(), closed) if closed else ())
+        def answer_batch(batch: Batch, asked: list[Question]) -> list[list[Answer]]:
+            rows = list(zip(batch.steps, asked, strict=True))
+            closed = [(step, it.prompt, spellings[it.choices]) for step, it in rows if it.choices]
+            chosen = iter(self._choose(batch.brancher.fork(), closed) if closed else ())
             search = BeamSearch(width, max_new_tokens, settings, self.prompter.decode_answer, batch.prefix_ids)
-            open_steps = [step for step, own in zip(batch.steps, choices, strict=True) if not own]
-            written = iter(search.run(batch.brancher, open_steps, on_text))
-            return [next(chosen if own else written)[:top_k] for own in choices]
+            written = iter(search.run(batch.brancher, [step for step, it in rows if not it.choices], on_text))
+            return [next(chosen if it.choices else written)[:top_k] for it in asked]
 
         answers: list[list[Answer]] = []
         with self._lock, torch.no_grad(), self._kernels_for_current_weights():
             for batch in self._batches(jobs, max(batch_size // width, 1), answer_length):
-                asked = questions[len(answers) : len(answers) + len(batch.steps)]
-                answers += answer_batch(batch, [question.choices for question in asked])
+                answers += answer_batch(batch, questions[len(answers) : len(answers) + len(batch.steps)])
         return answers
+
+    def _choose(self, brancher: Brancher, closed: Sequence[tuple[Step, str, Spellings]]) -> list[list[Answer]]:
+        scores = score_choices(brancher, [(step, choices) for step, _, choices in closed])
+        if self._blind:
+            discounts = self._blind.discounts([(prompt, choices) for _, prompt, choices in closed])
+            scores = [own - discount for own, discount in zip(scores, discounts, strict=True)]
+        return [
+            ranked(dict(zip(choices, own.softmax(0).tolist(), strict=True)))
+            for (*_, choices), own in zip(closed, scores, strict=True)
+        ]
 
     @abstractmethod
     def _batches(self, jobs: Sequence[Job], size: int, answer_length: Callable[[Job], int]) -> Iterator[Batch]:
@@ -110,10 +121,13 @@ class Answerer(ABC):
             yield job
 
     def _kernels_for_current_weights(self) -> FastCpuKernels:
-        """Training, moving or casting the model makes both the kept encodings and the int8 copies stale."""
+        """Training, moving or casting the model makes the kept encodings, scores and int8 copies stale."""
         weights = hash(tuple(map(_signature, self.model.eval().parameters())))
         if weights != self._weights:
             self.videos.clear()
+            # The odds that training on the user's data taught it are the true ones.
+            calibrates = self._calibrate and not TrainingRecord.of(self.model).data
+            self._blind = BlindScores(self.model, self.prompter) if calibrates else None
             int8_model = self.model if getattr(self.prompter, "shortcuts", False) else None
             self._weights, self._kernels = weights, FastCpuKernels(int8_model)
         return self._kernels

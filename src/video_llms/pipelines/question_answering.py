@@ -25,7 +25,8 @@ class VideoQuestionAnsweringPipeline(VideoPipeline):
     """Answers questions about videos, with a Hub video-language model or one of ours.
 
     A video is decoded and encoded once for all its questions. Up to `cache_bytes` of encoded videos are kept for later
-    calls. With `shortcuts=False`, SmolVLM models encode every sampled frame, and use no int8.
+    calls. With `shortcuts=False`, SmolVLM models encode every sampled frame, and use no int8. With
+    `calibrate=False`, they rank `choices` by plain probability, as other models do.
 
     Example:
         >>> qa = pipeline("video-question-answering")
@@ -38,10 +39,15 @@ class VideoQuestionAnsweringPipeline(VideoPipeline):
     row_fields: tuple[str, ...] = ("video", "question", "choices", "transcript", "start", "end")
 
     def __init__(
-        self, *args: Any, cache_bytes: int = DEFAULT_CACHE_BYTES, shortcuts: bool = True, **kwargs: Any
+        self,
+        *args: Any,
+        cache_bytes: int = DEFAULT_CACHE_BYTES,
+        shortcuts: bool = True,
+        calibrate: bool = True,
+        **kwargs: Any,
     ) -> None:
         super().__init__(*args, **kwargs)
-        self.answerer = _answerer_for(self.model, self.processor, cache_bytes, shortcuts)
+        self.answerer = _answerer_for(self.model, self.processor, cache_bytes, shortcuts, calibrate)
 
     def __call__(self, video: Any = None, question: str | Sequence[str] | None = None, **options: Any) -> Any:
         """
@@ -99,14 +105,16 @@ class VideoQuestionAnsweringPipeline(VideoPipeline):
         )
 
 
-def _answerer_for(model: PreTrainedModel, processor: ProcessorMixin, cache_bytes: int, shortcuts: bool) -> Answerer:
+def _answerer_for(
+    model: PreTrainedModel, processor: ProcessorMixin, cache_bytes: int, shortcuts: bool, calibrate: bool
+) -> Answerer:
     if hasattr(model, "answerer"):
         model, processor = model.answerer, processor.answerer
     if not model.can_generate():
         raise ValueError(f"{model.name_or_path or type(model).__name__} writes no text. It can only track.")
     prompter = processor if isinstance(processor, Prompter) else HubPrompter(model, processor, shortcuts)
     kind = EncoderDecoderAnswerer if isinstance(model, VideoEncoderDecoder) else CausalAnswerer
-    return kind(model, prompter, cache_bytes)
+    return kind(model, prompter, cache_bytes, calibrate and isinstance(prompter, HubPrompter) and prompter.is_smolvlm)
 
 
 def _check_choices(choices: Any) -> tuple[str, ...] | None:

@@ -85,8 +85,8 @@ class BeamSearch:
         return live
 
 
-def score_choices(brancher: Brancher, questions: Sequence[tuple[Step, Spellings]]) -> list[list[Answer]]:
-    """For each question, each choice's probability as the whole answer in any of its spellings, scaled to sum to 1."""
+def score_choices(brancher: Brancher, questions: Sequence[tuple[Step, Spellings]]) -> list[torch.Tensor]:
+    """For each question, each choice's log probability as the whole answer, in any of its spellings."""
     # The question's last token is read along with each spelling, as it predicts the first token of the spelling.
     prompts = [prompt for prompt, _ in questions]
     stems = [branch for branch, _ in prompts]
@@ -107,8 +107,8 @@ def score_choices(brancher: Brancher, questions: Sequence[tuple[Step, Spellings]
     counts = [[len(ways) for ways in choices.values()] for _, choices in questions]
     by_question = torch.stack(totals).cpu().double().split(list(map(sum, counts)))
     return [
-        ranked({choice: part.sum().item() for choice, part in zip(choices, own.softmax(0).split(count), strict=True)})
-        for (_, choices), own, count in zip(questions, by_question, counts, strict=True)
+        torch.stack([ways.logsumexp(0) for ways in own.split(count)])
+        for own, count in zip(by_question, counts, strict=True)
     ]
 
 
