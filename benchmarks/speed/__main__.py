@@ -5,6 +5,7 @@ make bench BENCH="reading answering --table my-questions.csv --model resnet-vllm
 """
 
 import argparse
+import sys
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -24,7 +25,7 @@ ONE, SHORT = QUESTIONS[:1], ["what is the person doing?"]
 FEW_TOKENS = {"max_new_tokens": 4}  # a short answer's length, as an untrained model never stops
 ANSWERERS = ("resnet-vllm", "itercotok", "mvgpt", "valor")
 AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
-CLI = ("-m", "video_llms")
+CLI = Path(sys.executable).with_name("video-llms")
 
 
 def reading(clips: Clips, args: argparse.Namespace) -> None:
@@ -62,7 +63,7 @@ def answering(clips: Clips, args: argparse.Namespace) -> None:
 def start_up(clips: Clips, args: argparse.Namespace) -> None:
     for size, videos in list(clips.by_size(args.rounds).items())[1:3]:
         sides = {
-            "video-llms ask": lambda clip: command(*CLI, "ask", clip, *ONE),
+            "video-llms ask": lambda clip: command(CLI, "ask", clip, *ONE),
             "a stock script, bf16": lambda clip: command(stock.__file__, "bfloat16", clip, *ONE),
         }
         race(f"A whole process; {size}", videos, sides)
@@ -79,7 +80,7 @@ def without_bf16(clips: Clips, args: argparse.Namespace) -> None:
 
 def architectures(clips: Clips, args: argparse.Namespace) -> None:
     def ask(model: str, clip: str) -> object:
-        return command(*CLI, "ask", clip, *SHORT, "--model", model, "--max-new-tokens", FEW_TOKENS["max_new_tokens"])
+        return command(CLI, "ask", clip, *SHORT, "--model", model, "--max-new-tokens", FEW_TOKENS["max_new_tokens"])
 
     with ExitStack() as stack:
         sides = {}
@@ -137,7 +138,7 @@ def _model(name: str, args: argparse.Namespace) -> str:
     if given := dict(it.split("=", 1) for it in args.model).get(name):
         return given
     if not (folder := args.work / f"{name}-{args.preset}").exists():
-        command(*CLI, "init", name, "--preset", args.preset, "--output", folder)
+        command(CLI, "init", name, "--preset", args.preset, "--output", folder)
     return str(folder)
 
 
@@ -173,7 +174,7 @@ def main() -> None:
         parser.error(f"there is no part {min(unknown)!r}")
 
     if not args.table and not (args.work / "scenes").exists():
-        command(*CLI, "scenes", "--clips", 200, "--output", args.work / "scenes")
+        command(CLI, "scenes", "--clips", 200, "--output", args.work / "scenes")
     table = args.table or str(args.work / "scenes" / "train.jsonl")
     clips = Clips(table, args.work / f"videos-{'own' if args.table else 'scenes'}-{Path(table).stem}")
     print("| Work | Contender | Runs | Median, s | Times the last's speed | Peak, GiB |\n|---|---|---|---|---|---|")
