@@ -7,6 +7,7 @@ import xxhash
 from transformers.utils import ADAPTER_CONFIG_NAME, CONFIG_NAME, cached_file, find_adapter_config_file
 
 CONFIG_NAMES = (CONFIG_NAME, ADAPTER_CONFIG_NAME)
+RECORD_NAME = "video_llms_config.json"  # beside an adapter
 HUB_OPTIONS = ("revision", "token", "cache_dir", "local_files_only", "force_download")
 
 

@@ -86,10 +86,15 @@ def test_the_command_trains_an_adapter_that_the_pipeline_loads_or_merges_it(make
     cli(*command, "--output", tmp_path / "merged", "--merge")
     assert any(projector in name for name in load_file(tmp_path / "adapter" / "adapter_model.safetensors"))
     before, adapted, merged = (
-        pipeline(TASK, model=tmp_path / name, dtype="float32")(CLIP, ["Who?"], choices=["red", "blue"], top_k=2)
+        pipeline(TASK, model=tmp_path / name, dtype="float32")(
+            CLIP, ["Who?"], choices=["red", "blue"], top_k=2, num_frames=2
+        )
         for name in ("base", "adapter", "merged")
     )
     assert_same_answers(adapted, merged)
+    if frames:
+        qa = pipeline(TASK, model=tmp_path / "adapter")
+        assert len(qa.answerer.prompter.read_video(CLIP).clip.frames) == 2
     assert before[0][0]["score"] != pytest.approx(adapted[0][0]["score"], rel=1e-4)
     assert (
         json.loads(
@@ -101,7 +106,6 @@ def test_the_command_trains_an_adapter_that_the_pipeline_loads_or_merges_it(make
                 "--json",
                 "--max-new-tokens",
                 2,
-                *frames,
             )
         )["scored"]
         == 24

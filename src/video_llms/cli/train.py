@@ -112,8 +112,8 @@ def score_validation(trainer: Any) -> None:
     from ..evaluation import score_model
 
     if trainer.eval_dataset is not None:
-        options = {"num_frames": getattr(trainer, "num_frames", None), "device": trainer.args.device}
-        scores = score_model(base_of(trainer.model), trainer.processing_class, trainer.eval_dataset, **options)
+        model = base_of(trainer.model)
+        scores = score_model(model, trainer.processing_class, trainer.eval_dataset, trainer.args.device)
         trainer.record.scores |= {name: value for name, value in scores.items() if isinstance(value, float)}
         print(json.dumps(scores))
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import os
 import re
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from typing import Any, Self
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
+from ..checkpoints import RECORD_NAME
 from ..data import is_stream, iterate_rows
 from ..tasks import CAPTIONING, QA, TRACKING
 
@@ -29,6 +31,7 @@ class TrainingRecord:
     scores: dict[str, float] = field(default_factory=dict)
     broken_clips: int = 0
     labelled_by: str | None = None
+    num_frames: int | None = None  # that a Hub model was trained on, in place of its own sampling
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -41,6 +44,10 @@ class TrainingRecord:
 
     def keep_in(self, model: Any) -> None:
         model.config.training_record = dataclasses.asdict(self)
+
+    def save_beside_adapter(self, folder: str | os.PathLike) -> None:
+        """An adapter has no config of the model's."""
+        Path(folder, RECORD_NAME).write_text(json.dumps(dataclasses.asdict(self), indent=2) + "\n", encoding="utf-8")
 
     def add_stage(self, name: str, args: Any, state: Any) -> None:
         """The scores are then this stage's last validation loss, or none: earlier ones were of other weights."""

@@ -13,6 +13,7 @@ from transformers.video_utils import VideoMetadata
 
 from ..media import Clip, FrameTransform, Timeline, VideoSource, evenly_spaced, load_changes, load_video, open_source
 from ..text import check_text, encode_in_template
+from .card import TrainingRecord
 
 DEFAULT_FPS, MIN_FRAMES, DEFAULT_MAX_FRAMES = 1, 2, 32
 # Metadata gives times only as frame numbers at one rate. At this rate they are milliseconds, and so stay true.
@@ -46,6 +47,7 @@ class HubPrompter:
         self.processor, self.tokenizer = processor, processor.tokenizer
         self.max_frames = getattr(processor.video_processor, "num_frames", None) or DEFAULT_MAX_FRAMES
         self._eos_token_id = np.ravel(model.generation_config.eos_token_id or self.tokenizer.eos_token_id).tolist()[0]
+        self._trained_frames = TrainingRecord.of(model).num_frames
         self._resize = _frame_resizer(processor.video_processor)
         self.is_smolvlm = isinstance(processor.video_processor, SmolVLMVideoProcessor)
         self.shortcuts = shortcuts and self.is_smolvlm and bool(self._resize)
@@ -63,7 +65,10 @@ class HubPrompter:
     def read_video(self, video: VideoSource, **sampling: Any) -> Frames:
         load: Callable[..., Clip] = partial(load_video, transform=self._resize)
         with open_source(video) as opened:
-            if sampling.get("num_frames") is None and sampling.get("fps") is None:
+            is_default = sampling.get("num_frames") is None and sampling.get("fps") is None
+            if is_default and self._trained_frames:
+                sampling["num_frames"] = self._trained_frames
+            elif is_default:
                 is_file = not isinstance(opened, Clip)
                 sampling["timestamps"] = self._default_times if is_file else self._given_frames
                 if is_file and self.shortcuts:

@@ -1,14 +1,18 @@
 """LoRA through peft, for our models and for Hub video models."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 from transformers import PreTrainedModel
 from transformers.pytorch_utils import Conv1D
+from transformers.utils import cached_file
 
+from ..checkpoints import RECORD_NAME
 from .base import VideoPreTrainedModel
 from .card import TrainingRecord
 
@@ -59,9 +63,12 @@ def merge_adapter(base: PreTrainedModel, adapter: str, dtype: torch.dtype, **hub
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.to(dtype)
-    record = TrainingRecord.of(model)
-    record.data.append("The data of a merged adapter")
-    record.keep_in(model)
+    if path := cached_file(adapter, RECORD_NAME, _raise_exceptions_for_missing_entries=False, **hub_options):
+        model.config.training_record = json.loads(Path(path).read_text(encoding="utf-8"))
+    else:
+        record = TrainingRecord.of(model)
+        record.data.append("The data of a merged adapter")
+        record.keep_in(model)
     return model
 
 

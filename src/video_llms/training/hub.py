@@ -1,7 +1,6 @@
 """Fine-tune a Hub video-language model, with the prompts that the pipeline gives it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -23,13 +22,9 @@ SHORT_ANSWER_WORDS = 3
 TUNE = Stage("train", arguments=ADAMW | ONE_AT_A_TIME).with_arguments(learning_rate=3e-4, num_train_epochs=1)
 
 
-@dataclass
 class HubReader(VideoReader):
-    num_frames: int | None = None
-
     def process(self, segment: Segment) -> dict[str, Any]:
-        frames = self.processor.read_video(segment.video, num_frames=self.num_frames, **segment.window)
-        return dict(self.processor.encode_video(frames))
+        return dict(self.processor.encode_video(self.processor.read_video(segment.video, **segment.window)))
 
 
 class HubCollator(VideoCollator):
@@ -87,7 +82,8 @@ class HubVideoTrainer(VideoTrainer, model_type=ANY_HUB_MODEL):
     """A `VideoTrainer` for any model that the pipeline takes from the Hub. Give it adapters with `add_lora` first.
 
     Args:
-        num_frames: Frames to read from each video. By default, the model's own sampling.
+        num_frames: Frames to read from each video, in place of the model's own sampling. It is saved with the
+            model or adapter, and the pipelines then read as many.
     """
 
     schedules = dict.fromkeys(("tiny", "small", "paper"), (TUNE,))
@@ -95,7 +91,8 @@ class HubVideoTrainer(VideoTrainer, model_type=ANY_HUB_MODEL):
     def __init__(self, *args: Any, num_frames: int | None = None, **kwargs: Any) -> None:
         kwargs["compute_loss_func"] = _answer_loss
         super().__init__(*args, **kwargs)
-        self.num_frames = self.trainer_kwargs["num_frames"] = num_frames
+        self.record.num_frames = num_frames or self.record.num_frames
+        self.record.keep_in(self.model)
 
     @classmethod
     def collator_for(cls, model: Any, processor: Any) -> VideoCollator:
@@ -106,7 +103,7 @@ class HubVideoTrainer(VideoTrainer, model_type=ANY_HUB_MODEL):
         prompter, packs = HubPrompter(base_of(self.model), self.processing_class), can_pack(base_of(self.model))
         options: dict[str, Any] = {} if packs else {"max_rows": 1}
         make_examples = self.stages[-1].examples if packs else _one_example
-        return HubReader(prompter, make_examples, self.broken_clips, train, num_frames=self.num_frames, **options)
+        return HubReader(prompter, make_examples, self.broken_clips, train, **options)
 
 
 def _one_example(row: Mapping[str, Any]) -> list[Example]:

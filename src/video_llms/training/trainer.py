@@ -157,6 +157,8 @@ class VideoTrainer(StageTrainer):
         if self.args.should_save:
             self.record.keep_in(self.model)
             self.model.save_pretrained(folder)
+            if base_of(self.model) is not self.model:
+                self.record.save_beside_adapter(folder)
             self.processing_class.save_pretrained(folder)
             write_card(folder, self.model, self.record)
         if self.args.push_to_hub and not _internal_call:
