@@ -9,7 +9,8 @@ from transformers import TrainingArguments, pipeline
 
 from video_llms import MVGPTTrainer, build_mvgpt, load_utterances, load_video
 from video_llms.data.scenes import write_scenes
-from video_llms.media import read_subtitles
+from video_llms.data.scenes.shapes import Shape, ShapeScene
+from video_llms.media import read_subtitles, write_video
 
 CLIP = AWKWARD / "plain_no_audio.mp4"
 
@@ -54,7 +55,10 @@ def test_each_window_reads_its_own_frames_and_speech(mvgpt, tmp_path):
 
 
 def test_the_default_model_writes_a_true_subtitle_file(cli, tmp_path):
-    cli("caption", CLIP, "--every", 1, "--end", 2, "--num-frames", 1, "--output", tmp_path / "out.vtt")
+    circles = (Shape("circle", colour, radius=0.2, x=0.5, y=0.5, shown=(0, 1)) for colour in ("red", "green", "blue"))
+    frames = torch.stack([ShapeScene((circle,), "right").render(size=256)[0] for circle in circles])
+    write_video(video := tmp_path / "circles.mp4", frames.repeat_interleave(4, 0), 4)
+    cli("caption", video, "--every", 1, "--end", 2, "--num-frames", 1, "--output", tmp_path / "out.vtt")
     cues = read_subtitles(tmp_path / "out.vtt")
     assert [cue[:2] for cue in cues] == [(0, 1), (1, 2)]
     assert "red" in cues[0].text.lower() and "green" in cues[1].text.lower()

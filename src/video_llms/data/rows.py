@@ -48,7 +48,7 @@ class Segment:
             return f"{name if isinstance(name, str) else ''}#{key.hex()[:16]}"
         if is_url(name) and name != public_url(name):
             return f"{public_url(name)}#{xxhash.xxh3_64_hexdigest(name.encode())}"
-        return str(name)
+        return f"the video in memory at {key:#x}" if isinstance(key, int) else str(name)
 
     @property
     def key(self) -> tuple[Hashable, float | None, float | None]:

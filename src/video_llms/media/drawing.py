@@ -46,8 +46,9 @@ def draw_tracks(source: VideoSource, tracks: Sequence[Track], path: str | os.Pat
         output = stack.enter_context(av.open(str(stack.enter_context(written_whole(path)).absolute()), "w"))
         # Without frames out of order, each keeps its own length, the last included.
         picture = output.add_stream("libx264", options={"crf": "20", "preset": "veryfast", "bf": "0"})
-        picture.height, picture.width = (side + side % 2 for side in video.size)  # most players need even sides
-        picture.pix_fmt, picture.time_base, picture.codec_context.time_base = "yuv420p", CLOCK, CLOCK
+        encoder = picture.codec_context
+        encoder.height, encoder.width = (side + side % 2 for side in video.size)  # most players need even sides
+        encoder.pix_fmt, encoder.time_base, picture.time_base = "yuv420p", CLOCK, CLOCK
         packets = [_picture_packets(video, tracks, picture)]
         if has_sound and isinstance(opened, EncodedVideo):
             packets.append(_sound_packets(stack.enter_context(open_streams(opened)), output))
@@ -94,8 +95,8 @@ def _picture_packets(video: Video, tracks: Sequence[Track], stream: Any) -> Iter
 def _sound_packets(container: Any, output: Any) -> Iterator[Any]:
     """Encoded again, because not every container holds every codec."""
     source, origin = container.streams.best("audio"), playback_origin(container)
-    layout = {1: "mono", 6: "5.1"}.get(source.channels, "stereo")
-    stream = output.add_stream("aac", rate=source.rate if source.rate in (44_100, 16_000) else 48_000, layout=layout)
+    layout, rate = {1: "mono", 6: "5.1"}.get(source.codec_context.channels, "stereo"), source.codec_context.rate
+    stream = output.add_stream("aac", rate=rate if rate in (44_100, 16_000) else 48_000, layout=layout)
 
     def packets() -> Iterator[Any]:
         for frame in container.decode(source):
