@@ -16,6 +16,7 @@ from clips import Clips
 from harness import Worker, command, race
 from training import Training
 
+from video_llms.cli.common import dtype_name
 from video_llms.models.hub import HubPrompter
 
 SUBJECTS = ("the main subject", "the background", "the first scene", "the last scene", "the lighting")
@@ -25,6 +26,7 @@ ONE, SHORT = QUESTIONS[:1], ["what is the person doing?"]
 FEW_TOKENS = {"max_new_tokens": 4}  # a short answer's length, as an untrained model never stops
 ANSWERERS = ("resnet-vllm", "itercotok", "mvgpt", "valor")
 AVX2_ONLY = {"ONEDNN_MAX_CPU_ISA": "AVX2", "ATEN_CPU_CAPABILITY": "avx2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
+BEST = dtype_name()  # stock in an emulated bf16 would flatter us
 CLI = Path(sys.executable).with_name("video-llms")
 
 
@@ -41,14 +43,14 @@ def answering(clips: Clips, args: argparse.Namespace) -> None:
     with (
         Worker(ours.Answerer, stock.MODEL) as mine,
         Worker(stock.Answerer, "float32") as default,
-        Worker(stock.Answerer, "bfloat16") as best,
+        Worker(stock.Answerer, BEST) as best,
     ):
         for size, videos in clips.by_size(args.rounds).items():
             sides = {
                 "ours": mine.ask,
                 "ours, as a follow-up": mine.follow_up,
                 "stock": default.ask,
-                "stock bf16": best.ask,
+                f"stock {BEST}": best.ask,
             }
             race(
                 f"One question; {size}",
@@ -56,7 +58,7 @@ def answering(clips: Clips, args: argparse.Namespace) -> None:
                 {name: partial(it, questions=ONE) for name, it in sides.items()},
                 ["stock"],
             )
-        sides = {"ours": mine.ask, "stock bf16, batched": best.ask}
+        sides = {"ours": mine.ask, f"stock {BEST}, batched": best.ask}
         race("25 questions", clips.footage[:1], {name: partial(it, questions=QUESTIONS) for name, it in sides.items()})
 
 
@@ -64,7 +66,7 @@ def start_up(clips: Clips, args: argparse.Namespace) -> None:
     for size, videos in list(clips.by_size(args.rounds).items())[1:3]:
         sides = {
             "video-llms ask": lambda clip: command(CLI, "ask", clip, *ONE),
-            "a stock script, bf16": lambda clip: command(stock.__file__, "bfloat16", clip, *ONE),
+            f"a stock script, {BEST}": lambda clip: command(stock.__file__, BEST, clip, *ONE),
         }
         race(f"A whole process; {size}", videos, sides)
 
@@ -89,8 +91,8 @@ def architectures(clips: Clips, args: argparse.Namespace) -> None:
             sides[f"{name}, pipeline"] = partial(worker.ask, questions=SHORT, **FEW_TOKENS)
             sides[f"{name}, generate"] = partial(worker.generate, questions=SHORT, **FEW_TOKENS)
             sides[f"{name}, command"] = partial(ask, model)
-        best, prompt = stack.enter_context(Worker(stock.Answerer, "bfloat16")), HubPrompter.short_answer_prompt
-        sides["stock bf16"] = partial(best.ask, questions=[f"{SHORT[0]} {prompt}"], **FEW_TOKENS)
+        best, prompt = stack.enter_context(Worker(stock.Answerer, BEST)), HubPrompter.short_answer_prompt
+        sides[f"stock {BEST}"] = partial(best.ask, questions=[f"{SHORT[0]} {prompt}"], **FEW_TOKENS)
         for size, videos in clips.by_size(args.rounds).items():
             race(f"A short answer; {size}", videos, sides, [name for name in sides if name.endswith("command")])
 
@@ -119,9 +121,9 @@ def tracking(clips: Clips, args: argparse.Namespace) -> None:
         Worker(ours.Tracker, stock.MODEL) as mine,
         Worker(ours.Tracker, _model("grounded-qa", args)) as trained,
         Worker(stock.Detector, "float32") as default,
-        Worker(stock.Detector, "bfloat16") as best,
+        Worker(stock.Detector, BEST) as best,
     ):
-        sides = {"ours": mine.track, "grounded-qa": trained.track, "stock": default.track, "stock bf16": best.track}
+        sides = {"ours": mine.track, "grounded-qa": trained.track, "stock": default.track, f"stock {BEST}": best.track}
         race("Tracking; 3 s, 360p", [clips.short] * args.rounds, sides, ["stock"])
 
 

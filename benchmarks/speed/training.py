@@ -1,4 +1,4 @@
-"""Seconds for each question in a preset's last stage. Both sides train the same parts, in mixed bf16."""
+"""Seconds for each question in a preset's last stage. Both sides train the same parts, in the same precision."""
 
 import tempfile
 import time
@@ -7,6 +7,7 @@ from typing import Any
 from transformers import Trainer, TrainingArguments, logging
 
 import video_llms
+from video_llms.cli.common import dtype_name
 from video_llms.data import group_by_segment
 from video_llms.data.examples import labelled_examples
 from video_llms.hardware import best_device
@@ -50,5 +51,5 @@ class Training:
 
 
 def _arguments(folder: str, **options: Any) -> TrainingArguments:
-    use_cpu = best_device().type == "cpu"
-    return TrainingArguments(folder, bf16=True, use_cpu=use_cpu, save_strategy="no", disable_tqdm=True, **options)
+    use_cpu, bf16 = best_device().type == "cpu", dtype_name() == "bfloat16"
+    return TrainingArguments(folder, bf16=bf16, use_cpu=use_cpu, save_strategy="no", disable_tqdm=True, **options)
