@@ -53,6 +53,7 @@ def main() -> None:
 
     qa, hits = pipeline("video-question-answering", num_frames=args.num_frames), Counter()
     plain = pipeline(qa.task, model=qa.model, processor=qa.processor, num_frames=args.num_frames, calibrate=False)
+    plain.answerer.videos = qa.answerer.videos  # so that each clip is encoded once
     for video, asked in tqdm(by_video.items()):
         rows = [{"video": video, "question": question, "choices": choices} for _, question, choices, _ in asked]
         for calibrate, model in enumerate((plain, qa)):
