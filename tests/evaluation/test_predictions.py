@@ -31,6 +31,23 @@ def test_a_file_cut_anywhere_keeps_its_whole_rows_and_can_be_finished(suffix, te
         assert [{name: it[name] for name in rows[0]} for it in file] == rows
 
 
+@pytest.mark.parametrize("ending", [b"", b"\r\n,,,,,,,,,,,,\r\n"])
+def test_a_csv_saved_again_keeps_its_rows_and_gains_none(tmp_path, ending):
+    file = PredictionsFile(tmp_path / "out.csv")
+    file.rewrite({"row": row, "prediction": "a dog"} for row in range(2))
+    file.path.write_bytes(file.path.read_bytes().rstrip() + ending)
+    assert [it["row"] for it in file] == [0, 1]
+
+
+def test_a_csv_row_cut_in_its_last_cell_is_done_again(tmp_path):
+    file = PredictionsFile(tmp_path / "out.csv")
+    file.start({"benchmark": "msvd-qa"})
+    file.append({"row": row, "prediction": "a dog", "benchmark": "msvd-qa"} for row in range(2))
+    file.path.write_bytes(file.path.read_bytes()[:-5])
+    file.start({"benchmark": "msvd-qa"})
+    assert [it["row"] for it in file] == [0]
+
+
 def test_no_csv_cell_can_be_a_formula(tmp_path):
     file = PredictionsFile(tmp_path / "out.csv")
     file.start({})

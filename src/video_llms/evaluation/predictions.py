@@ -60,7 +60,8 @@ class PredictionsFile:
             raise ValueError(
                 f"{self.path}: was made with a different {' and '.join(changed)}. Use another file, or delete it."
             )
-        self.rewrite(prediction for prediction in self if not prediction["error"])
+        # The benchmark is a CSV row's last cell, so a cut there leaves a row that can be parsed.
+        self.rewrite(it for it in self if not it["error"] and it["benchmark"] == settings.get("benchmark"))
 
     def append(self, predictions: Iterable[Prediction]) -> None:
         with self.path.open("a", encoding="utf-8", newline="") as file:
@@ -90,19 +91,19 @@ class PredictionsFile:
                     if self.is_csv and number == 1:
                         if entry.decode("utf-8-sig").strip() != ",".join(FIELDS):
                             raise ValueError("the header is not that of a predictions file")
-                    elif entry.strip():
+                    elif entry.replace(b",", b"").strip():
                         yield offset, self._parse(entry)
                 except (ValueError, KeyError, TypeError) as error:
                     if entry.endswith(b"\n"):  # otherwise, a kill cut it short
                         raise ValueError(f"{self.path}: row {number} is not a prediction ({error}).") from None
 
     def _entries(self, file: io.BufferedReader, offset: int) -> Iterator[tuple[int, bytes]]:
-        """Each row's offset and bytes. A CSV row goes on while a quote is open, and is whole only with its line end."""
+        """Each row's offset and bytes. A CSV row goes on while a quote is open."""
         file.seek(offset)
         entry = b""
         for line in file:
             entry += line
-            if not self.is_csv or (entry.count(b'"') % 2 == 0 and entry.endswith(b"\n")):
+            if not self.is_csv or entry.count(b'"') % 2 == 0:
                 yield offset, entry
                 offset, entry = offset + len(entry), b""
 
