@@ -1,6 +1,7 @@
 """A stage of training, as data."""
 
 import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -32,6 +33,7 @@ class Stage:
         frozen: Submodules that do not learn, even inside those that do.
         ema_decay: If set, a moving average of the weights is what the stage evaluates and ends with.
         part: For a model that is made of whole models, the one that this stage trains.
+        learning_rate_factors: Submodules that learn at another rate, each with a factor on the stage's own.
     """
 
     name: str
@@ -42,6 +44,7 @@ class Stage:
     frozen: tuple[str, ...] = ()
     ema_decay: float | None = None
     part: str | None = None
+    learning_rate_factors: Mapping[str, float] = field(default_factory=dict)
 
     def on(self, examples: ExampleMaker) -> Stage:
         return dataclasses.replace(self, examples=examples)

@@ -106,6 +106,7 @@ def _digest_inputs(trainer: VideoTrainer) -> str:
         arguments = stage.training_arguments(trainer.args).to_dict()
         inputs.append({name: value for name, value in arguments.items() if not name.startswith(INCIDENTAL_ARGUMENTS)})
         inputs.append((stage.trainable, stage.frozen, stage.objective, stage.ema_decay, stage.part))
+        inputs += stage.learning_rate_factors.items()
     return xxhash.xxh3_64_hexdigest(ascii(inputs).encode())
 
 

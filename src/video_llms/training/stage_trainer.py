@@ -14,6 +14,7 @@ from transformers.trainer_utils import EvalLoopOutput, TrainOutput
 
 from ..data import Table, is_stream
 from ..files import read_json_object
+from ..models.lora import base_of
 from ..models.stages import Stage
 from .batch_norm import synchronized_batch_norm
 from .checkpoint_folders import last_checkpoint
@@ -93,6 +94,14 @@ class StageTrainer(Trainer):
             # Otherwise the model would go on running under this stage's autocast.
             self.accelerator.unwrap_model(self.model_wrapped, keep_fp32_wrapper=False)
         return output
+
+    def create_optimizer(self, model: Any = None) -> torch.optim.Optimizer:
+        is_new = self.optimizer is None
+        optimizer = super().create_optimizer(model)
+        if is_new:
+            for name, factor in self.stage.learning_rate_factors.items():
+                _scale_learning_rate(optimizer, base_of(self.model).get_submodule(name), factor)
+        return optimizer
 
     def get_train_dataloader(self) -> DataLoader:
         if self.stream is None:
@@ -230,3 +239,16 @@ class StageTrainer(Trainer):
         for callback in self.callback_handler.callbacks:
             if isinstance(callback, ProgressCallback) and callback.training_bar is not None:
                 callback.training_bar.close()
+
+
+def _scale_learning_rate(optimizer: torch.optim.Optimizer, module: torch.nn.Module, factor: float) -> None:
+    """Move the module's parameters to groups of their own, which keep their weight decay."""
+    own = set(module.parameters())
+    for group in list(optimizer.param_groups):
+        moved = [parameter for parameter in group["params"] if parameter in own]
+        kept = [parameter for parameter in group["params"] if parameter not in own]
+        if moved and kept:
+            group["params"] = kept
+            optimizer.add_param_group(group | {"params": moved, "lr": group["lr"] * factor})
+        elif moved:
+            group["lr"] *= factor
