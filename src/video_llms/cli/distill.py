@@ -17,8 +17,9 @@ from ..tasks import QA, TRACKING
 from ..text import check_text
 from .common import ChosenModel, add_command, add_server_options, load_pipeline, positive, result_lines
 from .evaluate import report_errors
+from .held_out import score_validation
 from .own_files import OwnFiles
-from .train import score_validation, trained_model
+from .train import trained_model
 from .training_options import CLIPS, TABLE, VALIDATION, add_training_options
 lazy from ..data.tables import folder_questions, load_table
 lazy from ..evaluation import PredictionsFile, predict_to_file
@@ -100,7 +101,7 @@ def distill(args: argparse.Namespace) -> None:
     train = load_table(own_files.write(TRAIN_NAME, _json_lines(train_rows)))
     held_out = load_table(own_files.write(HELD_OUT_NAME, _json_lines(held_out_rows)))
 
-    def finish(trainer: Any) -> None:
+    def finish(trainer: Any, folder: Path) -> None:
         trainer.record.labelled_by = teacher
         score_validation(trainer)
 

@@ -14,24 +14,29 @@ lazy from datasets import Dataset
 
 from ..checkpoints import is_adapter
 from ..models import ARCHITECTURES
-from ..models.lora import base_of, in_one_precision
+from ..models.lora import base_of
 from ..models.upload import upload_model
 from .common import add_command, positive
+from .held_out import print_held_out, report_held_out
 from .init import is_our_model
 from .own_files import OwnFiles
 from .table_options import add_split_turns_option
 from .training_options import add_training_options, make_trainer, merged_model, run_settings
+lazy from ..data import iterate_rows
 lazy from ..data.benchmarks import load_benchmark
 lazy from ..data.tables import load_table
 lazy from ..data.utterances import load_utterances
-lazy from ..evaluation import score_model
-lazy from ..training.conversations import first_turns, load_conversations
+lazy from ..evaluation.held_out import hold_out
+lazy from ..training.conversations import load_conversations
 lazy from ..training.run_folder import RunFolder
 lazy from ..training.search import search_stages
 lazy from ..training.webdataset import SHARD_SUFFIX, load_shards
 
 BEST_NAME = "best.json"
 LABELLED = "a table of videos with answers, captions, labels or tracks"
+HOLD_OUT = 0.2
+
+type Finish = Callable[[Any, Path], None]
 
 
 def add_commands(commands: Any) -> None:
@@ -52,6 +57,13 @@ def add_commands(commands: Any) -> None:
         add_split_turns_option(parser)
         if run is train:
             parser.add_argument("--stream", action="store_true", help="read --train as it goes; needs --max-steps")
+            parser.add_argument(
+                "--hold-out",
+                type=float,
+                metavar="SHARE",
+                help=f"of the videos, to score on if there is no --validation (default: {HOLD_OUT}, at most 50 videos)",
+            )
+            parser.add_argument("--no-baseline", action="store_true", help="do not compare with the default model")
         if run is tune:
             parser.add_argument("--trials", type=positive, default=12, help="for each stage (default: %(default)s)")
         else:
@@ -64,7 +76,11 @@ def train(args: argparse.Namespace) -> None:
     """Train a model on a table of videos. The same command resumes a stopped run."""
     table = _benchmark(args) or _load_rows(args, args.train, args.stream)
     validation = _load_rows(args, args.validation) if args.validation else None
-    with trained_model(args, table, validation, finish=score_validation):
+    if validation is None:
+        table, validation = _hold_out(args, table)
+    with trained_model(args, table, validation, finish=partial(report_held_out, args)):
+        if _is_main_process():
+            print_held_out(args.output)
         _deliver(args)
 
 
@@ -108,6 +124,20 @@ def _benchmark(args: argparse.Namespace) -> Dataset | None:
     return load_benchmark(args.benchmark, args.root, "train")
 
 
+def _hold_out(args: argparse.Namespace, table: Any) -> tuple[Any, Dataset | None]:
+    """By default, only from a user's own table, and for one of our models that answers."""
+    share = args.hold_out
+    if share is None:
+        has_tracks = not args.stream and any(row.get("tracks") for row in iterate_rows(table))
+        is_usual = not (args.stream or args.benchmark or has_tracks or args.head == "retrieval")
+        share = HOLD_OUT if is_usual and is_our_model(args.architecture) else 0
+    if not 0 <= share <= 0.5:
+        raise ValueError(f"--hold-out must lie from 0 to 0.5, got {share}.")
+    if share and args.stream:
+        raise ValueError("--hold-out cannot split a stream. Use --validation.")
+    return hold_out(table, share, args.seed) if share else (table, None)
+
+
 def _load_rows(args: argparse.Namespace, source: str, streaming: bool = False) -> Any:
     if source.endswith(SHARD_SUFFIX):
         if not streaming:
@@ -125,7 +155,7 @@ def trained_model(
     table: Any,
     validation: Any,
     phase: str = "",
-    finish: Callable[[Any], None] | None = None,
+    finish: Finish | None = None,
     start_again_on: Collection[str] = (),
 ) -> Iterator[None]:
     """Train into `args.output`, or go on doing so, and run the block once the model is there.
@@ -134,7 +164,7 @@ def trained_model(
 
     Args:
         phase: What the name of the schedule starts with.
-        finish: Gets the trainer before its model is saved.
+        finish: Gets the trainer before its model is saved, and the folder that it will be saved to.
         start_again_on: If only these settings have changed, training starts again and is not refused.
     """
     folder = RunFolder(args.output)
@@ -159,9 +189,7 @@ def trained_model(
             yield
 
 
-def _train_and_save(
-    args: argparse.Namespace, trainer: Any, folder: RunFolder, finish: Callable[[Any], None] | None
-) -> None:
+def _train_and_save(args: argparse.Namespace, trainer: Any, folder: RunFolder, finish: Finish | None) -> None:
     # The folder has compared the data already, and knows of --resume.
     trainer.train(resume_from_checkpoint=True, check_inputs=False)
     trainer.accelerator.end_training()
@@ -170,29 +198,18 @@ def _train_and_save(
         folder.save(partial(_save, args, trainer, finish))
 
 
-def _save(args: argparse.Namespace, trainer: Any, finish: Callable[[Any], None] | None, folder: Path) -> None:
+def _save(args: argparse.Namespace, trainer: Any, finish: Finish | None, folder: Path) -> None:
     # An adapter is of use only beside the model that it was trained on, and a new or merged one is saved nowhere.
     has_base = args.architecture not in ARCHITECTURES and not is_adapter(args.architecture)
     leaves_its_base = getattr(args, "push_to_hub", None) and Path(args.architecture).exists()
     if trainer.model is not base_of(trainer.model) and (args.merge or leaves_its_base or not has_base):
         trainer.model = merged_model(args, trainer.model, trainer.train_dataset)
     if finish:
-        finish(trainer)
+        finish(trainer, folder)
     trainer.save_model(str(folder))
     trainer.state.save_to_json(str(folder / "trainer_state.json"))
     if causes := trainer.broken_clips.causes():
         (folder / "broken_clips.txt").write_text("\n".join([*causes, ""]), encoding="utf-8")
-
-
-def score_validation(trainer: Any) -> None:
-    """For the log and the model card."""
-    if trainer.eval_dataset is not None:
-        model = base_of(trainer.model).to(trainer.args.device)  # under FSDP it is still in main memory
-        table = first_turns(trainer.eval_dataset)
-        with in_one_precision(model):
-            scores = score_model(model, trainer.processing_class, table, trainer.args.device)
-        trainer.record.scores |= {name: value for name, value in scores.items() if isinstance(value, float)}
-        print(json.dumps(scores))
 
 
 def _deliver(args: argparse.Namespace) -> None:

@@ -28,6 +28,9 @@ from ..models.stages import Stage
 from .common import positive
 from .init import DEFAULT_PRESET, PARTS, add_model_options, build_or_load, is_our_model
 lazy from ..data.digests import data_digest, file_digest
+lazy from ..evaluation.held_out import TrainingAnswers
+lazy from ..models.mvgpt.encoders import MVGPTPreTrainedModel
+lazy from ..models.mvgpt.heads import HEADS
 lazy from ..training import HubVideoTrainer, load_for_sharding, trainer_class_for
 lazy from ..training.run_folder import NUM_PROCESSES, WORK_FOLDER
 lazy from ..training.sharding import FSDP_NEEDS_GPUS, is_sharding
@@ -46,7 +49,7 @@ INCIDENTAL = {
     "max_broken",
     "save_steps",
 }
-INCIDENTAL |= {"trials", "json", "feature_cache", "gradient_checkpointing", "merge"}
+INCIDENTAL |= {"trials", "json", "feature_cache", "gradient_checkpointing", "merge", "no_baseline"}
 INCIDENTAL |= {"split_turns"}  # a table that loads without it has the same rows with it
 # The settings that stand for the data's content.
 TABLE = "table"
@@ -55,6 +58,8 @@ VALIDATION = "version of the validation data"
 SEARCHED = {"learning_rate", "weight_decay"}
 STREAMED_TEXTS = 10_000  # rows to fit a new tokenizer to
 DEFAULT_RANK = 16
+HEAD_TASKS = ("classification", "qa", "retrieval")
+MAX_HEAD_ANSWERS = 1000
 
 
 def add_training_options(parser: argparse.ArgumentParser) -> None:
@@ -76,6 +81,7 @@ def add_training_options(parser: argparse.ArgumentParser) -> None:
         help="train adapters (a Hub model's default; 0: none)",
     )
     add("--qlora", action="store_true", help="train adapters on a base in 4 bits")
+    add("--head", choices=HEAD_TASKS, help="train one of MV-GPT's heads, in place of its decoder")
     add("--merge", action="store_true", help="save a whole model, and not the adapter alone")
     add = parser.add_argument_group("running").add_argument
     add("--precision", choices=["fp32", "bf16", "fp16"], help="default: mixed bf16 where the hardware has it")
@@ -136,7 +142,8 @@ def make_trainer(args: argparse.Namespace, table: Any, validation: Any, phase: s
     model, processor = load_for_sharding(load) if _uses_fsdp(args) else load()
 
     trainer_class = trainer_class_for(model)
-    preset = args.preset or getattr(model.config, "preset", None) or DEFAULT_PRESET
+    # A head has one schedule, whatever its size.
+    preset = getattr(model, "head_task", None) or args.preset or getattr(model.config, "preset", None) or DEFAULT_PRESET
     hub_options = {"num_frames": args.num_frames} if issubclass(trainer_class, HubVideoTrainer) else {}
     return trainer_class(
         model,
@@ -167,6 +174,8 @@ def _check_options(args: argparse.Namespace) -> None:
         raise ValueError(FSDP_NEEDS_GPUS)  # the trainer would say so only once the model is loaded
     if args.qlora and (args.lora == 0 or _uses_fsdp(args)):
         raise ValueError("--qlora trains adapters on an unsharded model, so it goes with neither --lora 0 nor --fsdp.")
+    if args.head and (args.lora or args.qlora or getattr(args, "stream", False)):
+        raise ValueError("--head goes with none of --lora, --qlora and --stream.")
     if "tensorboard" in args.report_to:
         require("tensorboard", "tensorboard")
     if unknown := {*args.report_to} - {*INTEGRATION_TO_CALLBACK, "none", "all"}:
@@ -207,7 +216,8 @@ def _starting_model(args: argparse.Namespace, table: Any) -> tuple[Any, Any]:
     if rank is None:
         rank = DEFAULT_RANK if args.qlora or not is_our_model(args.architecture) else 0
     if not rank:
-        return build_or_load(args, _texts(table))
+        model, processor = build_or_load(args, _texts(table))
+        return (_with_head(args, model, table) if args.head else model), processor
 
     # Under adapters the base is frozen, and mixed precision would round it at every step anyway.
     base_dtype = torch.bfloat16 if _precision(args) == "bf16" else torch.float32
@@ -215,6 +225,19 @@ def _starting_model(args: argparse.Namespace, table: Any) -> tuple[Any, Any]:
     model = add_lora(model, rank)
     narrow_base(model, base_dtype)
     return model, processor
+
+
+def _with_head(args: argparse.Namespace, model: Any, table: Any) -> Any:
+    if not isinstance(model, MVGPTPreTrainedModel):
+        raise ValueError(f"--head is for mvgpt or a saved MV-GPT, and {args.architecture} is neither.")
+    if args.head == "retrieval":
+        return HEADS[args.head].from_encoder(model)
+    answers = TrainingAnswers(table).overall
+    if len(answers) < 2:
+        raise ValueError(f"--head {args.head} needs at least two different answers or labels, got {len(answers)}.")
+    # An open question's rare answers cannot be learned. A classifier's labels are all kept.
+    limit = MAX_HEAD_ANSWERS if args.head == "qa" else None
+    return HEADS[args.head].from_encoder(model, sorted(answer for answer, _ in answers.most_common(limit)))
 
 
 def _texts(table: Any) -> Iterator[str]:

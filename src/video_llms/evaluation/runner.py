@@ -49,6 +49,7 @@ def predict_rows(
     benchmark: str | None = None,
     prompt: str | None = None,
     rank: bool = False,
+    labels: Sequence[str] = (),
     **options: Any,
 ) -> Iterator[list[Prediction]]:
     """Predictions, a video's rows at a time. A row that cannot be answered gets an `error`.
@@ -63,6 +64,7 @@ def predict_rows(
         benchmark: The table's benchmark. A multiple-choice one is asked by its protocol.
         prompt: A template in place of that protocol's.
         rank: Rank that benchmark's options, instead of asking for a letter.
+        labels: Those that the model was trained on, in case the table lacks some.
         options: For the pipeline. `choices` are for the rows that have none of their own.
     """
     table = undecoded(table)
@@ -76,7 +78,7 @@ def predict_rows(
         asker = ProtocolAsker(qa, options, replace(protocol, prompt=prompt or protocol.prompt), rank)
     else:
         choices = options.pop("choices", None)
-        asker = TableAsker(qa, options, _labels(table), instruction, choices)
+        asker = TableAsker(qa, options, sorted({*labels, *_labels(table)}), instruction, choices)
     if groups is None:
         groups = group_by_segment(table)
 

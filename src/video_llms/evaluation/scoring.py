@@ -181,8 +181,11 @@ def _judge_by_rubric(scores: Scores, rows: Selection, judge: dict[str, Any]) -> 
 
 def score_model(model: Any, processor: Any, table: Any, device: Any = None, **options: Any) -> dict[str, Any]:
     """Predict a table with a model in memory, and score it. `options` go to the pipeline."""
+    return score_predictions(predict_model(model, processor, table, device, **options))
+
+
+def predict_model(model: Any, processor: Any, table: Any, device: Any = None, **options: Any) -> list[Prediction]:
+    """Predict a table with a model in memory. `options` go to `predict_rows`."""
     task = TRACKING if getattr(model, "can_track", False) else QA
     predictor = pipeline(task, model=model, processor=processor, device=device)
-    return score_predictions(
-        row for rows in predict_rows(predictor, table, instruction=None, **options) for row in rows
-    )
+    return [row for rows in predict_rows(predictor, table, instruction=None, **options) for row in rows]

@@ -3,17 +3,21 @@
 from transformers import PreTrainedModel, ProcessorMixin
 
 from ..endpoint import Endpoint
+from ..models.calibration import calibration_of
 from ..models.card import TrainingRecord
 from ..models.encoder_decoder import VideoEncoderDecoder
 from ..models.lora import base_of
 from ..models.processing import Prompter
 from .backends import Backend, EncoderDecoderBackend, GenerateBackend, RemoteBackend, SharedPrefixBackend
+from .backends.classifier import ClassifierBackend
 from .backends.remote import DEFAULT_CONCURRENCY
 from .cache import DEFAULT_CACHE_BYTES
+from .calibrated import Calibrator
 from .choices import ChoiceRanker
 from .engine import Engine
 from .local_model import LocalModel
 from .prompts import ChatPromptBuilder, PromptBuilder, TrainedPromptBuilder
+from .prompts.classes import ClassifierPromptBuilder
 from .prompts.wording import CAPTION_PROMPT, SHORT_ANSWER_PROMPT
 from .requests import GenerationOptions, check_count
 
@@ -46,7 +50,8 @@ def local_engine(
             each whole prompt, which is slower and gives the same answers.
         cache_bytes: The most memory that encoded videos may take between calls. The last video is always kept.
         shortcuts: Leave out spare frames and use int8, if the cost has been measured for the model's family.
-        calibrate: Rank choices by the method of the model's family. Otherwise, by the plain probability of their words.
+        calibrate: Rank choices by the method of the model's family, and give a trained model's answers its calibrated
+            scores. Otherwise, scores are the plain probabilities of the words.
         videos_per_batch: How many videos' questions run together. By default 16 on an accelerator and 1 on a CPU,
             or all that fit a batch for a model with a separate decoder.
     """
@@ -54,17 +59,24 @@ def local_engine(
         raise ValueError(f"backend must be {' or '.join(map(repr, BACKENDS))}, got {backend!r}.")
     check_count(videos_per_batch, "videos_per_batch")
     model, processor = answering_parts(model, processor)
-    if not model.can_generate():
-        raise ValueError(f"{model.name_or_path or type(model).__name__} writes no text. It can only track.")
+    if not getattr(model, "gives_answers", model.can_generate()):
+        use = "track" if getattr(model, "can_track", False) else "search"
+        raise ValueError(f"{model.name_or_path or type(model).__name__} writes no text. It can only {use}.")
 
     prompts: PromptBuilder
-    if isinstance(processor, Prompter):
+    if not model.can_generate():
+        prompts = ClassifierPromptBuilder(model, processor)
+    elif isinstance(processor, Prompter):
         prompts = TrainedPromptBuilder(model, processor)
     else:
         prompts = ChatPromptBuilder(model, processor, shortcuts)
-    local = LocalModel(model, int8=prompts.shortcuts)
+    calibration = calibration_of(model) if calibrate else None
+    calibrator = Calibrator(model, calibration, prompts.caption_prompt) if calibration else None
+    local = LocalModel(model, prompts.shortcuts, calibrator)
 
     def make_backends(cache_bytes: int) -> list[Backend]:
+        if not model.can_generate():
+            return [ClassifierBackend(local, prompts, cache_bytes)]
         reference = GenerateBackend(local, prompts, cache_bytes)
         if backend == "generate":
             return [reference]

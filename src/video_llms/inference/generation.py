@@ -123,7 +123,7 @@ def _read_answer(
         once = token_ids[: loop.start + loop.period]
         twice = token_ids[: loop.start + 2 * loop.period]
         text = _without_repeats(prompts.decode_answer(once), prompts.decode_answer(twice))
-        return Answer(text, tracker.score(index, once))
+        return Answer(text, tracker.score(index, once), num_tokens=len(once))
 
     has_ended = token_ids[-1] in prompts.end_token_ids
     text = prompts.decode_answer(token_ids[:-1] if has_ended else token_ids)
@@ -133,7 +133,7 @@ def _read_answer(
         if collapsed != text and not find_mismatch(collapsed, request.schema):
             text = collapsed
     was_cut = not has_ended and len(token_ids) == request.generation.max_new_tokens
-    return Answer(text, tracker.score(index, token_ids), "length" if was_cut else "stop")
+    return Answer(text, tracker.score(index, token_ids), "length" if was_cut else "stop", len(token_ids))
 
 
 def _without_repeats(once: str, twice: str) -> str:

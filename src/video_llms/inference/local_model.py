@@ -9,6 +9,7 @@ from weakref import WeakKeyDictionary
 import torch
 from transformers import PreTrainedModel
 
+from .calibrated import Calibrator
 from .cpu_kernels import CpuKernels
 
 # A CPU is as fast on one frame as on many, and needs less memory for it. An accelerator needs many to be kept busy.
@@ -24,14 +25,16 @@ class LocalModel:
     """
     Args:
         int8: Run linear layers from 8-bit copies of their weights, on a CPU that gains from it.
+        calibrator: Rescores the answers of one of our trained models.
 
     Attributes:
         weights_version: It changes when `refresh` finds that the model has been trained, moved or cast.
     """
 
-    def __init__(self, model: PreTrainedModel, int8: bool = False) -> None:
+    def __init__(self, model: PreTrainedModel, int8: bool = False, calibrator: Calibrator | None = None) -> None:
         self.model = model
         self.int8 = int8
+        self.calibrator = calibrator
         self.weights_version: int | None = None
         self._lock = _LOCKS.setdefault(model, threading.RLock())
         self._kernels: CpuKernels | None = None

@@ -159,11 +159,13 @@ class Answer:
     Attributes:
         score: From 0 to 1. It is None only if a server gives no log probabilities.
         finish_reason: `"length"` if the answer was cut at the token limit.
+        num_tokens: How many tokens a local model's plain score is the geometric mean of.
     """
 
     text: str
     score: float | None
     finish_reason: FinishReason = "stop"
+    num_tokens: int = 1
 
 
 @dataclass(frozen=True)

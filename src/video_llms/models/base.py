@@ -9,11 +9,13 @@ from torch import nn
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers import initialization as init
 
+from ..checkpoints import HUB_OPTIONS
 from .auto_map import InstalledClass, auto_map, write_module
+from .calibration import Calibration, calibration_of, load_calibration, save_calibration
 from .card import TrainingRecord, write_card
 from .upload import save_and_upload
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class VideoConfig(InstalledClass, PreTrainedConfig):
@@ -21,10 +23,14 @@ class VideoConfig(InstalledClass, PreTrainedConfig):
     Args:
         preset: The preset that the model began as, which `video-llms train` takes its schedule from.
         format_version: The version of the checkpoint's layout.
+        concept_model: The SigLIP that the frame encoder came from. Training uses its text encoder to fit `Concepts`.
+        num_concepts: The most answers that become concepts. With 0, the model has none.
     """
 
     preset: str | None = None
     format_version: int = FORMAT_VERSION
+    concept_model: str | None = None
+    num_concepts: int = 0
 
     def __post_init__(self, **kwargs: Any) -> None:
         super().__post_init__(**kwargs)
@@ -47,6 +53,7 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
     can_track = False
     in_lockstep = False  # under FSDP, a process may not skip work that another could be doing
     video_input_names: tuple[str, ...] = ()  # what `embed_video` takes besides the frames
+    calibration: Calibration | None = None  # training fits it
 
     @property
     def frame_encoder(self) -> nn.Module | None:
@@ -63,9 +70,23 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
         """What `precompute` depends on, besides `frame_encoder` itself."""
         return None
 
+    @property
+    def gives_answers(self) -> bool:
+        """Whether it can run in the question-answering pipeline."""
+        return self.can_generate()
+
+    @property
+    def word_embeddings(self) -> nn.Module:
+        """A name by which a stage can freeze them, whatever the language model calls them."""
+        return self.get_input_embeddings()
+
     def encode_frames(self, pixel_values_videos: Any) -> Any:
         """What `forward` accepts as `frame_features`, in place of the pixels: a tensor, or one for each stream."""
         raise NotImplementedError
+
+    def frame_vectors(self, frame_features: Any) -> torch.Tensor:
+        """From `encode_frames`, one vector for each frame: `(videos, frames, width)`."""
+        return frame_features
 
     def precompute(self, pixel_values_videos: Any, **video_inputs: Any) -> dict[str, Any]:
         """A batch of the video processor's output, with all of `frame_encoder`'s work done."""
@@ -100,14 +121,27 @@ class VideoPreTrainedModel(InstalledClass, PreTrainedModel):
                     part.eval()
         return self
 
+    @classmethod
+    def from_pretrained(cls, name: str | os.PathLike, *args: Any, **kwargs: Any) -> Any:
+        """Also loads the calibration of a trained model's scores."""
+        hub_options = {option: kwargs[option] for option in (*HUB_OPTIONS, "subfolder") if option in kwargs}
+        loaded = super().from_pretrained(name, *args, **kwargs)
+        model = loaded[0] if kwargs.get("output_loading_info") else loaded
+        # A new head on a saved encoder gives other answers than those that were calibrated.
+        if type(model).__name__ in (model.config.architectures or ()):
+            load_calibration(model, name, **hub_options)
+        return loaded
+
     def save_pretrained(self, save_directory: str | os.PathLike, is_main_process: bool = True, **kwargs: Any) -> None:
         """Also writes a model card, and what `trust_remote_code=True` needs to find these classes."""
         generator = {"AutoModelForImageTextToText": type(self)} if self.can_generate() else {}
         self.config.auto_map = auto_map(AutoConfig=type(self.config), AutoModel=type(self), **generator)
         record = TrainingRecord.of(self)
+        record.is_calibrated = calibration_of(self) is not None
         record.keep_in(self)
         if is_main_process:
             write_module(save_directory)
+            save_calibration(self, save_directory)
             write_card(save_directory, self, record)
         super().save_pretrained(save_directory, is_main_process=is_main_process, **kwargs)
 

@@ -4,7 +4,8 @@ import copy
 import dataclasses
 import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -13,9 +14,11 @@ from typing import Any, Self
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from ..data import is_stream, iterate_rows
+from ..data import is_stream, iterate_rows, question_and_references
 from ..tasks import CAPTIONING, QA, TRACKING
+from .stages import videos_in_step
 
+MAX_LABELS = 100
 TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARK = "<!-- Written by video-llms on every save. Remove this line to keep your own changes. -->"
 
@@ -32,6 +35,9 @@ class TrainingRecord:
     broken_clips: int = 0
     labelled_by: str | None = None
     num_frames: int | None = None  # that a Hub model was trained on, in place of its own sampling
+    is_calibrated: bool = False  # whether a `Calibration` is saved beside the weights
+    question: str | None = None  # the one that training asked most often
+    labels: list[str] = field(default_factory=list)  # the answers, if there were few enough to list
 
     @classmethod
     def of(cls, model: Any) -> Self:
@@ -49,13 +55,12 @@ class TrainingRecord:
 
     def add_stage(self, name: str, args: Any, state: Any) -> None:
         """The scores are then this stage's last validation loss, or none: earlier ones were of other weights."""
-        videos = args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
         settings = {
             "optimiser": args.optim.value,
             "learning_rate": args.learning_rate,
             "weight_decay": args.weight_decay,
         }
-        self.stages.append({"name": name, "steps": state.global_step, "videos": videos, **settings})
+        self.stages.append({"name": name, "steps": state.global_step, "videos": videos_in_step(args), **settings})
         last = [
             entry["eval_loss"]
             for entry in state.log_history
@@ -64,7 +69,7 @@ class TrainingRecord:
         self.scores = {"loss": last[-1]} if last else {}
 
     def add_data(self, table: Any, broken: list[str]) -> None:
-        """Counts only: names of files stay off the card."""
+        """Names of files stay off the card."""
         rows = islice(iterate_rows(table), 1 if is_stream(table) else None)
         asking = (row for row in rows if row.get("question") or row.get("label"))
         first = next(asking, None) or next(iterate_rows(table))
@@ -77,6 +82,20 @@ class TrainingRecord:
         size = f"{len(table):,} rows" if hasattr(table, "__len__") else "A stream of rows"
         self.data.append(f"{size} of video, {', '.join(columns)}")
         self.broken_clips = len(broken)
+        self._add_questions([first] if is_stream(table) else iterate_rows(table), is_whole=not is_stream(table))
+
+    def _add_questions(self, rows: Iterable[Mapping[str, Any]], is_whole: bool) -> None:
+        questions: Counter[str] = Counter()
+        answers: set[str] = set()
+        for row in rows:
+            question, references = question_and_references(row)
+            if question is not None:
+                questions[question] += 1
+                answers.update(references)
+        self.question = max(questions, key=questions.__getitem__, default=None)
+        # Answers that hardly repeat are someone's own sentences, and no set of labels.
+        are_labels = is_whole and len(answers) <= min(MAX_LABELS, questions.total() / 2)
+        self.labels = sorted(answers) if are_labels else []
 
 
 def only_captions(model: Any) -> bool:

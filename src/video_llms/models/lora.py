@@ -30,6 +30,7 @@ from ..checkpoints import RECORD_NAME
 from ..files import read_json_object, write_json
 from .adapter_base import DTYPES, AdapterError, BaseWeights
 from .base import VideoPreTrainedModel, train_only
+from .calibration import answerer_of, calibration_of, load_calibration, save_calibration
 from .card import TrainingRecord
 
 # What each family of Hub models calls the part between its vision tower and its language model.
@@ -138,7 +139,9 @@ def merged_into(base: PreTrainedModel, adapter: Any) -> PreTrainedModel:
     """`base` with the changes of an adapter in memory, whose own base was a narrower or quantised copy of it."""
     twin = PeftModel(base, copy.deepcopy(adapter.active_peft_config))
     set_peft_model_state_dict(twin, get_peft_model_state_dict(adapter, save_embedding_layers=False))
-    return twin.merge_and_unload()
+    merged = twin.merge_and_unload()
+    answerer_of(merged).calibration = calibration_of(base_of(adapter))
+    return merged
 
 
 def merge_adapter(base: PreTrainedModel, adapter: str, dtype: torch.dtype, **hub_options: Any) -> PreTrainedModel:
@@ -175,7 +178,9 @@ def merge_adapter(base: PreTrainedModel, adapter: str, dtype: torch.dtype, **hub
     else:
         record = TrainingRecord.of(model)
         record.data.append("The data of a merged adapter")
+        record.is_calibrated = False
         record.keep_in(model)
+    load_calibration(model, adapter, **hub_options)
     return model
 
 
@@ -185,6 +190,7 @@ def save_adapter_record(model: Any, record: TrainingRecord, folder: str | os.Pat
     if base_weights := BaseWeights.of(model):
         stored_record[BASE_WEIGHTS] = dataclasses.asdict(base_weights)
     write_json(Path(folder, RECORD_NAME), stored_record)
+    save_calibration(base_of(model), folder)
 
 
 def base_of(model: Any) -> Any:
@@ -267,7 +273,7 @@ def _our_parts(model: VideoPreTrainedModel) -> tuple[list[PreTrainedModel], list
                 language_models.append(child)
             elif holds_models or isinstance(child, nn.ModuleList):
                 visit(child, f"{prefix}{name}.")
-            elif list(child.parameters()):
+            elif child.state_dict():
                 whole.append(prefix + name)
 
     visit(model, "")

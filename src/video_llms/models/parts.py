@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn import functional as F
 from transformers import (
     AutoConfig,
     AutoImageProcessor,
@@ -18,6 +19,9 @@ from ..extras import require
 
 # A Hub id or folder, or a config for random weights.
 type Part = str | PreTrainedConfig
+
+SIGLIP_2 = "google/siglip2-base-patch16-224"
+SIGLIP_GRID = 4
 
 
 def load_part(auto_class: Any, part: Part, dtype: torch.dtype = torch.float32, **settings: Any) -> PreTrainedModel:
@@ -44,6 +48,11 @@ def load_image_backbone(part: Part, pretrained: bool = True) -> PreTrainedModel:
     return backbone
 
 
+def joins_pictures_and_words(name: str) -> bool:
+    """Whether it is a whole SigLIP, whose pooled vector for a picture lies close to that for its description."""
+    return AutoConfig.from_pretrained(name).model_type == "siglip"
+
+
 def pixel_settings(name: Part, config: PreTrainedConfig) -> dict[str, Any]:
     """The size and normalisation that a pretrained backbone was trained with, as a video processor's arguments."""
     if not isinstance(name, str):
@@ -60,19 +69,33 @@ def pixel_settings(name: Part, config: PreTrainedConfig) -> dict[str, Any]:
     return {"size": {"height": side, "width": side}, "image_mean": list(mean), "image_std": list(std)}
 
 
-def pool_image(backbone: PreTrainedModel, pixel_values: torch.Tensor) -> torch.Tensor:
-    """`(images, 3, H, W)` to one vector each."""
+def pool_image(backbone: PreTrainedModel, pixel_values: torch.Tensor, trained_pooler: bool = False) -> torch.Tensor:
+    """`(images, 3, H, W)` to one vector each. A vision transformer's pooler is often untrained, and so not used."""
     outputs = backbone(pixel_values.to(backbone.dtype, memory_format=torch.channels_last))
-    # A vision transformer's pooler is often untrained, so average its tokens.
-    hidden = outputs.last_hidden_state
-    return hidden.mean(1) if hidden.ndim == 3 else outputs.pooler_output.flatten(1)
+    is_transformer = outputs.last_hidden_state.ndim == 3
+    if is_transformer and not trained_pooler:
+        return outputs.last_hidden_state.mean(1)
+    return outputs.pooler_output.flatten(1)
 
 
 def feature_map(backbone: PreTrainedModel, pixel_values: torch.Tensor) -> torch.Tensor:
-    """`(images, 3, H, W)` to a convolutional network's last map, `(images, h, w, channels)`."""
-    if hasattr(backbone.config, "patch_size") and hasattr(backbone.config, "num_attention_heads"):
-        raise ValueError(f"{backbone.name_or_path or type(backbone).__name__} is not a convolutional network.")
-    return backbone(pixel_values.to(backbone.dtype, memory_format=torch.channels_last)).last_hidden_state.movedim(1, -1)
+    """`(images, 3, H, W)` to the last map of a convolutional network or of SigLIP, `(images, h, w, channels)`.
+
+    SigLIP's patches are averaged to a coarse grid. At each place, its pooled vector comes before that place's own.
+    """
+    is_siglip = backbone.config.model_type == "siglip_vision_model"
+    is_transformer = hasattr(backbone.config, "patch_size") and hasattr(backbone.config, "num_attention_heads")
+    if is_transformer and not is_siglip:
+        name = backbone.name_or_path or type(backbone).__name__
+        raise ValueError(f"{name} is not a convolutional network, nor SigLIP.")
+    outputs = backbone(pixel_values.to(backbone.dtype, memory_format=torch.channels_last))
+    if not is_siglip:
+        return outputs.last_hidden_state.movedim(1, -1)
+
+    side = backbone.config.image_size // backbone.config.patch_size
+    patches = outputs.last_hidden_state.mT.unflatten(-1, (side, side))
+    places = F.adaptive_avg_pool2d(patches, SIGLIP_GRID).movedim(1, -1)
+    return torch.cat([outputs.pooler_output[:, None, None].expand_as(places), places], -1)
 
 
 def load_causal_lm(part: Part, dtype: torch.dtype = torch.float32) -> PreTrainedModel:

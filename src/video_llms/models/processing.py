@@ -67,8 +67,12 @@ class ReadingVideoProcessor(BaseVideoProcessor):
             sampling["num_frames"] = self.num_frames
         return load_video(video, transform=lambda frame: self.resize(frame, self.size, self.resample), **sampling)
 
-    def to_pixel_values(self, frames: torch.Tensor) -> torch.Tensor:
-        return self.rescale_and_normalize(frames, True, 1 / 255, True, tuple(self.image_mean), tuple(self.image_std))
+    def to_pixel_values(
+        self, frames: torch.Tensor, mean: Sequence[float] | None = None, std: Sequence[float] | None = None
+    ) -> torch.Tensor:
+        mean = tuple(mean or self.image_mean)
+        std = tuple(std or self.image_std)
+        return self.rescale_and_normalize(frames, True, 1 / 255, True, mean, std)
 
 
 def as_videos(videos: Any) -> Sequence[VideoSource]:

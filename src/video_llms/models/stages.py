@@ -1,6 +1,7 @@
 """A stage of training, as data."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,6 +35,7 @@ class Stage:
         ema_decay: If set, a moving average of the weights is what the stage evaluates and ends with.
         part: For a model that is made of whole models, the one that this stage trains.
         learning_rate_factors: Submodules that learn at another rate, each with a factor on the stage's own.
+        min_steps: A table too small to give this many steps gets more epochs, unless you set the epochs yourself.
     """
 
     name: str
@@ -45,17 +47,30 @@ class Stage:
     ema_decay: float | None = None
     part: str | None = None
     learning_rate_factors: Mapping[str, float] = field(default_factory=dict)
+    min_steps: int = 0
 
     def on(self, examples: ExampleMaker) -> Stage:
         return dataclasses.replace(self, examples=examples)
 
     def with_arguments(self, **arguments: Any) -> Stage:
-        return dataclasses.replace(self, arguments=self.arguments | arguments)
+        min_steps = 0 if "num_train_epochs" in arguments else self.min_steps
+        return dataclasses.replace(self, arguments=self.arguments | arguments, min_steps=min_steps)
 
-    def training_arguments(self, base: TrainingArguments) -> TrainingArguments:
+    def at_least(self, steps: int) -> Stage:
+        return dataclasses.replace(self, min_steps=steps)
+
+    def training_arguments(self, base: TrainingArguments, videos_in_epoch: int = 0) -> TrainingArguments:
         """`base`, with this stage's value for each field that the user did not set in `base`."""
         arguments = {name: value for name, value in self.arguments.items() if not _was_set(base, name)}
-        return dataclasses.replace(base, **arguments, output_dir=str(Path(base.output_dir) / self.name))
+        args = dataclasses.replace(base, **arguments, output_dir=str(Path(base.output_dir) / self.name))
+        if videos_in_epoch and not _was_set(base, "num_train_epochs"):
+            steps_in_epoch = math.ceil(videos_in_epoch / videos_in_step(args))
+            args.num_train_epochs = max(args.num_train_epochs, math.ceil(self.min_steps / steps_in_epoch))
+        return args
+
+
+def videos_in_step(args: TrainingArguments) -> int:
+    return args.per_device_train_batch_size * args.gradient_accumulation_steps * args.world_size
 
 
 def _was_set(args: TrainingArguments, name: str) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 
 from huggingface_hub import HfApi
 
-# What else may lie in a run's folder. It holds the user's own paths, labels and logs.
-PRIVATE = ["checkpoints/*", "labels/*", "runs/*", "trainer_state.json", "broken_clips.txt", ".*"]
+# What else may lie in a run's folder. It holds the user's own paths, labels, frames and logs.
+PRIVATE = ["checkpoints/*", "labels/*", "runs/*", "trainer_state.json", "broken_clips.txt", "held_out.*", ".*"]
 
 
 def upload_model(

@@ -89,7 +89,7 @@ class AnsweringPipeline(AnsweringTask, VideoPipeline):
         cache_bytes: The most memory that encoded videos may take between calls. The last video is always kept.
         shortcuts: Whether SmolVLM models leave out spare frames and use int8.
         calibrate: With False, `choices` are ranked by the plain probability of their words: they are not listed in the
-            prompt, and the model's prior is not taken off.
+            prompt, and the model's prior is not taken off. One of our trained models then gives its plain scores.
         backend: `"generate"` calls the model's own `generate` on each whole prompt. It is slower, with equal answers.
         videos_per_batch: How many videos' questions run together. By default 16 on an accelerator, and 1 on a CPU.
         index: The folder in which long videos' index is kept. By default, it is in the Hugging Face cache.

@@ -31,6 +31,10 @@ class MVGPTTrainer(VideoTrainer, model_type="mvgpt"):
     """
 
     @classmethod
+    def default_schedule(cls, model: Any) -> str:
+        return getattr(model, "head_task", None) or super().default_schedule(model)
+
+    @classmethod
     def collator_for(cls, model: Any, processor: Any) -> VideoCollator:
         model = base_of(model)
         return HeadCollator(processor, model) if isinstance(model, MVGPTHead) else VideoCollator(processor)

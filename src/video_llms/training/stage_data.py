@@ -1,6 +1,7 @@
 """What one stage reads."""
 
 from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,8 @@ from transformers import TrainingArguments
 
 from ..data import Table, is_stream, iterate_rows
 from .examples import VideoExamples, VideoReader
+
+SAMPLED_ROWS = 512  # of a stream, in which each row may hold a whole video
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,14 @@ class StageData:
         cache = reader.feature_cache(self.model, self.feature_cache_dir, args, is_reused)
         examples.prepare(cache, show_progress=train and not args.disable_tqdm)
         return examples
+
+    def examples_to_sample(self, table: Table, args: TrainingArguments) -> VideoExamples:
+        """The training table's examples, or those of a stream's first rows."""
+        return self.examples(stream_sample(table) if is_stream(table) else table, args, train=True)
+
+
+def stream_sample(stream: Table) -> list[dict[str, Any]]:
+    return [dict(row) for row in islice(iterate_rows(stream), SAMPLED_ROWS)]
 
 
 def _reads_again(examples: VideoExamples, args: TrainingArguments) -> bool:

@@ -2,7 +2,7 @@
 
 import dataclasses
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
@@ -11,25 +11,30 @@ from transformers import ProcessorMixin, Trainer, TrainingArguments
 from transformers.integrations import TensorBoardCallback
 from transformers.trainer_utils import TrainOutput
 
-from ..data import Table, is_stream
+from ..data import Table, group_by_segment, is_stream
 from ..data.digests import data_digest
 from ..data.rows import MAX_BROKEN_SHARE
+from ..evaluation.marking import marked_answers
+from ..evaluation.prediction_rows import Prediction
 from ..feedback import VideoWarning
 from ..models.adapter_base import BaseWeights
 from ..models.architecture import schedules_of
 from ..models.base import VideoPreTrainedModel
+from ..models.calibration import Calibration, answerer_of, calibration_of
 from ..models.card import TrainingRecord, keeping_users_card, write_card
-from ..models.lora import base_of, save_adapter_record, set_trainable
+from ..models.lora import base_of, in_one_precision, save_adapter_record, set_trainable
 from ..models.stages import Stage
 from ..models.upload import save_and_upload
 from .broken_clips import BROKEN_CLIPS_FOLDER, BrokenClips
+from .calibrating import fit_familiarity, fit_platt
 from .checkpoint_folders import set_aside
 from .checks import check_examples, check_same_inputs, warn_of_shared_videos
 from .collators import VideoCollator
-from .examples import VideoReader
+from .concept_fitting import ConceptNames, fit_concepts
+from .examples import VideoExamples, VideoReader
 from .feature_cache import FEATURES_FOLDER
 from .sharding import FSDP_NEEDS_GPUS
-from .stage_data import StageData
+from .stage_data import StageData, stream_sample
 from .stage_trainer import StageTrainer
 from .webdataset import with_table_columns
 from .workers import share_imports_with_workers
@@ -97,6 +102,7 @@ class VideoTrainer(Trainer):
         self.record = TrainingRecord.of(model)
         self.input_digests: dict[str, str] = {}
         self.trainer_kwargs = kwargs
+        self._concept_names: ConceptNames | None = None
         super().__init__(
             model,
             args,
@@ -162,6 +168,7 @@ class VideoTrainer(Trainer):
         self.check_data()
         self.input_digests = self._digest_inputs(resume_from_checkpoint) if check_inputs else {}
         self._prepare_folders(resume_from_checkpoint)
+        self._set_calibration(None)
 
         steps = 0
         history = []
@@ -171,6 +178,8 @@ class VideoTrainer(Trainer):
             steps += output.global_step
             history += [{**entry, "stage": stage.name} for entry in state.log_history]
             self.record.add_stage(stage.name, trainer.args, state)
+            if stage is self._stages_of(stage.part)[-1]:
+                self._fit_familiarity(trainer)
             del trainer  # the next stage needs the memory of its optimiser and shards
 
         self.state: Any = dataclasses.replace(state, global_step=steps, log_history=history)
@@ -193,13 +202,29 @@ class VideoTrainer(Trainer):
 
     def run_stage(self, stage: Stage, resume: bool = False) -> tuple[StageTrainer, TrainOutput]:
         """With a fresh trainer, because DDP fixes which parameters it synchronises when it first wraps the model."""
-        args = stage.training_arguments(self.args)
+        needs_count = stage.min_steps and not is_stream(self.train_dataset)
+        args = stage.training_arguments(self.args, len(group_by_segment(self.train_dataset)) if needs_count else 0)
         if is_stream(self.train_dataset) and args.max_steps < 1:
             raise ValueError("A streamed data set has no epochs. Set max_steps.")
-        _, model, _ = self._part(stage.part)
+        _, model, processor = self._part(stage.part)
         set_trainable(model, stage.trainable, stage.frozen)
+        if stage.name == self._stages_of(stage.part)[0].name and getattr(model, "concepts", None) is not None:
+            examples = self._stage_data(stage).examples_to_sample(self.train_dataset, args)
+            self._concept_names = fit_concepts(base_of(model), processor.tokenizer, examples)
         trainer = self._stage_trainer(stage, args, self.train_dataset)
         return trainer, trainer.train(resume)
+
+    def calibrate(self, predictions: Iterable[Prediction]) -> None:
+        """Make the scores match how often the model is right. Call it once, after `train`.
+
+        Args:
+            predictions: The model's own on held-out rows, as from `predict_model`. Captions are passed over.
+        """
+        calibration = calibration_of(base_of(self.model))
+        answers = marked_answers(predictions)
+        if calibration is not None and answers:
+            scores = [answer.prediction["score"] for answer in answers]
+            self._set_calibration(fit_platt(calibration, scores, [answer.is_right for answer in answers]))
 
     def evaluate(self, *args: Any, **kwargs: Any) -> dict[str, float]:
         """The last stage's loss on validation data. The arguments are those of `Trainer.evaluate`."""
@@ -263,6 +288,32 @@ class VideoTrainer(Trainer):
             digests["base weights"] = base_weights.digest
         return digests
 
+    def _stages_of(self, part: str | None) -> list[Stage]:
+        return [stage for stage in self.stages if stage.part == part]
+
+    def _fit_familiarity(self, trainer: StageTrainer) -> None:
+        """For one of our models that answers. Only the process that saves is sure to hold the whole model."""
+        model = base_of(trainer.data.model)
+        answers = isinstance(model, VideoPreTrainedModel) and model.gives_answers and model.frame_encoder is not None
+        if answers and self.args.should_save:
+            examples = trainer.train_dataset
+            if is_stream(examples):
+                examples = VideoExamples(stream_sample(examples), trainer.data.reader)
+            with in_one_precision(model):
+                calibration = fit_familiarity(
+                    model, trainer.processing_class.video_processor, examples, self._concept_names
+                )
+            self._set_calibration(calibration)
+
+    def _set_calibration(self, calibration: Calibration | None) -> None:
+        answerer_of(base_of(self.model)).calibration = calibration
+        self.record.is_calibrated = calibration is not None
+
+    def _stage_data(self, stage: Stage) -> StageData:
+        part_class, model, processor = self._part(stage.part)
+        reader = part_class.reader_for(model, processor, stage, self.broken_clips)
+        return StageData(model, reader, self.feature_cache_dir, self.is_cache_kept)
+
     def _part(self, name: str | None) -> tuple[type[VideoTrainer], Any, Any]:
         """The trainer class, the model and the processor of a stage's `part`."""
         if name is None:
@@ -272,11 +323,10 @@ class VideoTrainer(Trainer):
 
     def _stage_trainer(self, stage: Stage, args: TrainingArguments, train_dataset: Table | None) -> StageTrainer:
         part_class, model, processor = self._part(stage.part)
-        reader = part_class.reader_for(model, processor, stage, self.broken_clips)
         trainer = self.stage_trainer_class(
             dataclasses.replace(args, push_to_hub=False),
             stage,
-            StageData(model, reader, self.feature_cache_dir, self.is_cache_kept),
+            self._stage_data(stage),
             self.input_digests,
             train_dataset=train_dataset,
             eval_dataset=self.eval_dataset,

@@ -6,6 +6,7 @@ from collections.abc import Generator, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from itertools import groupby
+from weakref import WeakKeyDictionary
 
 import torch
 from cachetools import LRUCache
@@ -52,6 +53,7 @@ class LocalBackend[Video: Cacheable](ABC):
         self.videos_per_batch = videos_per_batch
         self._spellings: LRUCache[Hashable, list[Spellings]] = LRUCache(REMEMBERED_CHOICE_LISTS)
         self._spellings_lock = threading.Lock()
+        self._familiarity: WeakKeyDictionary[Video, float] = WeakKeyDictionary()
 
     @abstractmethod
     def encode_videos(self, prompt: Prompt, frames: ReadVideos) -> Video:
@@ -189,7 +191,12 @@ class LocalBackend[Video: Cacheable](ABC):
         video = reading.cached or self.cache.get(reading.cache_key)
         if video is None:
             with self.local.running():
-                video = self.encode_videos(prompt, reading.frames or [])
+                frames = reading.frames or []
+                familiarity = 1.0
+                if self.local.calibrator:
+                    frames, familiarity = self.local.calibrator.watch(frames)
+                video = self.encode_videos(prompt, frames)
+            self._familiarity[video] = familiarity
             self.cache.put(reading.cache_key, video)
         return video
 
@@ -215,6 +222,10 @@ class LocalBackend[Video: Cacheable](ABC):
             except REQUEST_ERRORS as error:
                 outcomes = [Failure(error)] * len(batch)
             for task, outcome in zip(batch, outcomes, strict=True):
+                if self.local.calibrator:
+                    outcome = self.local.calibrator.rescore(
+                        outcome, task.request, self._familiarity[task.encoded_video]
+                    )
                 task.outcome = outcome
         for task in tasks:
             task.video = None  # a long call would otherwise hold every video until it ends

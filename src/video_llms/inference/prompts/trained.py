@@ -27,7 +27,7 @@ class TrainedPromptBuilder(PromptBuilder):
         self.caption_prompt = processor.caption_prompt
         self.short_answer_prompt = processor.short_answer_prompt
         self.tokenizer = processor.tokenizer
-        self.end_token_ids = np.ravel(model.generation_config.eos_token_id).tolist()
+        self.end_token_ids = np.ravel(model.generation_config.eos_token_id).tolist() if model.can_generate() else []
         self.context_length = processor.max_length
 
     def build(self, request: Request) -> Prompt:

@@ -5,9 +5,11 @@ from typing import Any
 
 import torch
 from transformers import AutoModelForSeq2SeqLM, ResNetConfig, T5Config
+from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from ..assembly import attention_of, keep_weights, load_tokenizer, preset_arguments, set_up_generation
-from ..parts import Part, feature_map, load_image_backbone, load_part, pixel_settings
+from ..concepts import concept_settings
+from ..parts import SIGLIP_2, Part, feature_map, load_image_backbone, load_part, pixel_settings
 from .configuration_itercotok import IterCoTokConfig
 from .modeling_itercotok import IterCoTokForConditionalGeneration
 from .processing_itercotok import PAPER_STREAMS, IterCoTokProcessor, IterCoTokVideoProcessor
@@ -33,7 +35,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fusion_dropout": 0.0,
     },
     "small": {
-        "vision_model": ["microsoft/resnet-18", "microsoft/resnet-18", "microsoft/resnet-50"],
+        "vision_model": ["microsoft/resnet-18", "microsoft/resnet-18", SIGLIP_2],
+        "streams": ((20, 64), (12, 112), (4, 224)),
         "language_model": "google/flan-t5-small",
         "stream_dropout": 0.2,
         "num_rounds": 2,
@@ -60,7 +63,8 @@ def assemble_itercotok(
 
     Args:
         vision_model: The id or folder of a Hub or timm convolutional network, or a config for random weights. Each
-            stream gets its own copy. Or a list of these, one for each stream.
+            stream gets its own copy. Or a list of these, one for each stream. A stream of SigLIP's own size can
+            have SigLIP, which in the last stream also gives the model concepts.
         language_model: The id or folder of a T5-style model, or a config.
         streams: Each stream's number of frames, and the side of its square frames.
         texts: What to fit a tokenizer to, where the language model is random and so has none.
@@ -70,18 +74,21 @@ def assemble_itercotok(
     if len(parts) != len(streams):
         raise ValueError(f"Got {len(parts)} vision models for {len(streams)} streams. Give one, or one for each.")
     backbones = [load_image_backbone(part).eval() for part in parts]
-    settings = [
-        pixel_settings(part, backbone.config) | {"size": None} for part, backbone in zip(parts, backbones, strict=True)
-    ]
-    if any(other != settings[0] for other in settings):
-        raise ValueError("The vision models must all expect the same image_mean and image_std.")
-    video_processor = IterCoTokVideoProcessor(streams=streams, **settings[0])
+    statistics = []
+    widths = []
+    for part, backbone, (_, side) in zip(parts, backbones, streams, strict=True):
+        settings = pixel_settings(part, backbone.config)
+        statistics.append(
+            [settings.get("image_mean", IMAGENET_DEFAULT_MEAN), settings.get("image_std", IMAGENET_DEFAULT_STD)]
+        )
+        with torch.no_grad():
+            widths.append(feature_map(backbone, torch.zeros(1, 3, side, side)).shape[-1])
+    video_processor = IterCoTokVideoProcessor(streams=streams, stream_statistics=statistics)
 
     t5 = load_part(AutoModelForSeq2SeqLM, language_model)
     tokenizer = load_tokenizer(language_model, t5, texts)
 
     with torch.no_grad():
-        widths = [feature_map(backbone, torch.zeros(1, 3, 32, 32)).shape[-1] for backbone in backbones]
         sample = t5.eval().get_encoder()(tokenizer("What is the man doing?", return_tensors="pt").input_ids)[0]
     model_config = IterCoTokConfig(
         text_config=t5.config,
@@ -90,7 +97,7 @@ def assemble_itercotok(
         text_scale=round(sample.square().mean().sqrt().item(), 2),
         decoder_start_token_id=tokenizer.pad_token_id,
         attn_implementation=attention_of(text_config=t5),
-        **config,
+        **concept_settings(parts[-1]) | config,
     )
     model = IterCoTokForConditionalGeneration(model_config, list(map(keep_weights, backbones)), keep_weights(t5))
     set_up_generation(model, tokenizer)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from transformers import AutoConfig, AutoModel, AutoModelForSeq2SeqLM, EncoderDecoderCache, PreTrainedModel
 
 from ..base import with_gain
+from ..concepts import Concepts
 from ..encoder_decoder import Memory, VideoEncoderDecoder, VideoSeq2SeqOutput
 from ..losses import alignment_loss, token_loss
 from ..parts import feature_map
@@ -54,6 +55,13 @@ class IterCoTokForConditionalGeneration(VideoEncoderDecoder):
             with_gain(nn.Linear(config.stream_hidden_size, config.text_config.hidden_size), 0.2) for _ in self.streams
         )
         self.rounds = nn.ModuleList(IterCoTokRound(config) for _ in range(config.num_rounds))
+        # The last stream's features start with SigLIP's pooled vector, which is half of their width.
+        self.concepts = Concepts.of(config, config.backbone_widths[-1] // 2)
+        if self.concepts is not None:
+            width = config.text_config.hidden_size
+            self.concept_projector = nn.Sequential(
+                nn.LayerNorm(width), with_gain(nn.Linear(width, config.stream_hidden_size), 1.0)
+            )
         self.language_model = language_model or AutoModelForSeq2SeqLM.from_config(config.text_config)
         self.post_init()
 
@@ -71,8 +79,17 @@ class IterCoTokForConditionalGeneration(VideoEncoderDecoder):
             for backbone, pixels in zip(self.backbones, pixel_values_videos, strict=True)
         ]
 
+    def frame_vectors(self, frame_features: Sequence[torch.Tensor]) -> torch.Tensor:
+        """Those of the last stream, which is the sharpest."""
+        vectors = frame_features[-1].mean((2, 3))
+        return vectors if self.concepts is None else vectors[..., : len(self.concepts.centre)]
+
     def embed_video(self, frame_features: Sequence[torch.Tensor], **video_inputs: Any) -> list[torch.Tensor]:
-        return [stream(features) for stream, features in zip(self.streams, frame_features, strict=True)]
+        video = [stream(features) for stream, features in zip(self.streams, frame_features, strict=True)]
+        if self.concepts is not None:
+            words = self.concepts(self.frame_vectors(frame_features), self.word_embeddings)
+            video[-1] = video[-1] + self.concept_projector(words)[:, :, None, None]
+        return video
 
     def encode(
         self, video: Sequence[torch.Tensor], input_ids: torch.Tensor, attention_mask: torch.Tensor, video_index: Any

@@ -17,6 +17,7 @@ PAPER_STREAMS = ((32, 64), (16, 112), (8, 224))
 
 class IterCoTokVideosKwargs(VideosKwargs, total=False):  # type: ignore[call-arg]
     streams: Any
+    stream_statistics: Any
 
 
 class IterCoTokVideoProcessor(ReadingVideoProcessor):
@@ -25,10 +26,12 @@ class IterCoTokVideoProcessor(ReadingVideoProcessor):
     Args:
         streams: Each stream's number of frames and the side of its square frames. If a call asks for another number of
             frames, that goes to the fastest stream, and the others keep their proportion.
+        stream_statistics: Each stream's own `(image_mean, image_std)`, in place of the shared ones.
     """
 
     valid_kwargs = IterCoTokVideosKwargs
     streams: Sequence[Sequence[int]] = PAPER_STREAMS
+    stream_statistics: Any = None
 
     def __init__(self, **kwargs: Any) -> None:
         streams = kwargs.get("streams", PAPER_STREAMS)
@@ -48,9 +51,10 @@ class IterCoTokVideoProcessor(ReadingVideoProcessor):
         return streams
 
     def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, Any]:
-        return {
-            "pixel_values_videos": [self.to_pixel_values(clip.frames) for clip in self.read_streams(video, **sampling)]
-        }
+        clips = self.read_streams(video, **sampling)
+        statistics = self.stream_statistics or [()] * len(clips)
+        pixels = [self.to_pixel_values(clip.frames, *own) for clip, own in zip(clips, statistics, strict=True)]
+        return {"pixel_values_videos": pixels}
 
 
 class IterCoTokProcessor(EncoderDecoderProcessor):

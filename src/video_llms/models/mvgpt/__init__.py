@@ -1,5 +1,7 @@
 """MV-GPT: End-to-end Generative Pretraining for Multimodal Video Captioning."""
 
+from transformers import AutoModelForVideoClassification
+
 from ..architecture import Architecture
 from .assembly import assemble_mvgpt, build_mvgpt
 from .configuration_mvgpt import MVGPTConfig
@@ -18,6 +20,7 @@ Architecture(
     ("vision_model", "text_model", "language_model"),
     takes_num_frames=True,
 ).register("mvgpt")
+AutoModelForVideoClassification.register(MVGPTConfig, MVGPTForVideoClassification)
 
 __all__ = [
     "SCHEDULES",

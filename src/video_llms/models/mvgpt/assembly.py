@@ -21,7 +21,8 @@ from ..assembly import (
     tiny_bert,
     tiny_vit,
 )
-from ..parts import Part, load_causal_lm, load_image_backbone, load_part, pixel_settings
+from ..concepts import concept_settings
+from ..parts import SIGLIP_2, Part, load_causal_lm, load_image_backbone, load_part, pixel_settings
 from .configuration_mvgpt import MVGPTConfig
 from .modeling_mvgpt import MVGPTForConditionalGeneration
 from .processing_mvgpt import BACKWARD_BOS, BACKWARD_CLS, FORWARD_BOS, FORWARD_CLS, MVGPTProcessor, MVGPTVideoProcessor
@@ -41,10 +42,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dropout": 0.0,
     },
     "small": {
-        "vision_model": "google/siglip-base-patch16-224",
+        "vision_model": SIGLIP_2,
         "text_model": "sentence-transformers/all-MiniLM-L6-v2",
         "language_model": "distilbert/distilgpt2",
-        "num_frames": 16,
+        "num_frames": 4,
+        "tubelet_frames": 1,
         "num_fusion_layers": 1,
         "num_beams": 3,
     },
@@ -113,7 +115,8 @@ def assemble_mvgpt(
         decoder_start_token_id=start,
         mask_token_id=tokenizer.mask_token_id,
         attn_implementation=attention_of(vision_config=spatial, encoder_config=encoder, text_config=decoder),
-        **config,
+        num_frames=num_frames,
+        **concept_settings(vision_model) | config,
     )
     model = MVGPTForConditionalGeneration(model_config, *map(keep_weights, (spatial, encoder, decoder)))
     set_up_generation(model, decoder_tokenizer, num_beams=num_beams)

@@ -15,6 +15,7 @@ class MVGPTConfig(VideoConfig):
         vision_config: The spatial half of the ViViT: a ViT whose `num_channels` is 3 for each frame of a tubelet.
         encoder_config: The text encoder, a BERT by default. The other new layers take its width and heads.
         text_config: The decoder, a GPT-2 by default.
+        num_frames: Frames in a clip. The stock `video-classification` pipeline asks for this many.
         num_tubelets: Tubelets along time in a clip. Positions are interpolated for other lengths.
         num_temporal_layers: The depth of the temporal half of the ViViT.
         num_fusion_layers: Co-attention layers.
@@ -39,6 +40,7 @@ class MVGPTConfig(VideoConfig):
     vision_config: Any = None
     encoder_config: Any = None
     text_config: Any = None
+    num_frames: int | None = None
     num_tubelets: int = 8
     num_temporal_layers: int = 1
     num_fusion_layers: int = 2

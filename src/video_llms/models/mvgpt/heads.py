@@ -1,12 +1,15 @@
 """MV-GPT's other uses: each a small head on the encoder, which `from_pretrained` takes from any MV-GPT checkpoint."""
 
-from typing import Any
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
 
 import torch
 from torch import nn
 from torch.nn import functional as F
 from transformers.modeling_outputs import SequenceClassifierOutput
 
+from ..card import TrainingRecord
 from ..distributed import gather_rows, is_distributed
 from ..encoder_decoder import Memory
 from ..losses import token_loss
@@ -14,20 +17,45 @@ from .configuration_mvgpt import MVGPTConfig
 from .encoders import MVGPTPreTrainedModel
 
 TEMPERATURE = 0.07
+ENCODER = ("visual_encoder.", "text_encoder.", "fusion")
 
 
 class MVGPTHead(MVGPTPreTrainedModel):
-    _keys_to_ignore_on_load_unexpected = [r"^(language_model|projector|masked_words_head|text_encoder|fusion)"]
+    _keys_to_ignore_on_load_unexpected = [r"^(language_model|projector|masked_words_head|text_encoder|fusion|concepts)"]
+    head_task: str  # the name of its schedule
 
     def __init__(self, config: MVGPTConfig) -> None:
         config.is_encoder_decoder = False
         super().__init__(config)
+
+    @classmethod
+    def from_encoder(cls, model: MVGPTPreTrainedModel, labels: Sequence[str] = ()) -> Self:
+        """A new head on the encoder of an MV-GPT in memory. `labels` are a classifier's."""
+        if cls.reads_speech and not model.reads_speech:
+            raise ValueError(f"A {type(model).__name__} has no text encoder for a {cls.head_task} head to start from.")
+        config = copy.deepcopy(model.config)
+        config.id2label = dict(enumerate(labels)) or config.id2label
+        config.label2id = {label: index for index, label in config.id2label.items()}
+        head = cls(config)
+        encoder_weights = {name: weight for name, weight in model.state_dict().items() if name.startswith(ENCODER)}
+        head.load_state_dict(encoder_weights, strict=False)
+        TrainingRecord.of(model).keep_in(head)
+        return head.eval()
 
 
 class MVGPTClassifier(MVGPTHead):
     """Picks among `config.id2label`. `forward` takes what the processor returns, and `labels`, `(rows, 1)`."""
 
     classifier: nn.Module
+    gives_answers = True
+
+    def classify(self, video: torch.Tensor, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> torch.Tensor:
+        """The logits for questions on one video, from `embed_video`."""
+        if not self.reads_speech:
+            return self.classifier(video.mean(1)).expand(len(input_ids), -1)
+        return self.classifier(
+            self.encode(video, input_ids, attention_mask, input_ids.new_zeros(len(input_ids))).mean()
+        )
 
     def pool(self, inputs: dict[str, Any]) -> torch.Tensor:
         memory, rows = self.read_distinct(inputs)
@@ -42,6 +70,8 @@ class MVGPTClassifier(MVGPTHead):
 class MVGPTForQuestionAnswering(MVGPTClassifier):
     """Two layers over the pooled video, transcript and question choose one of a fixed set of answers."""
 
+    head_task = "qa"
+
     def __init__(self, config: MVGPTConfig) -> None:
         super().__init__(config)
         width = config.encoder_config.hidden_size
@@ -54,6 +84,7 @@ class MVGPTForQuestionAnswering(MVGPTClassifier):
 class MVGPTForVideoClassification(MVGPTClassifier):
     """One layer over the visual encoder alone."""
 
+    head_task = "classification"
     reads_speech = False
 
     def __init__(self, config: MVGPTConfig) -> None:
@@ -69,6 +100,7 @@ class MVGPTForVideoClassification(MVGPTClassifier):
 class MVGPTForRetrieval(MVGPTHead):
     """Embeds videos, with their speech, and queries as unit vectors. The closer two are, the better they match."""
 
+    head_task = "retrieval"
     accepts_loss_kwargs = False  # each batch is its own contest, so its loss is a mean
 
     def __init__(self, config: MVGPTConfig) -> None:
@@ -82,6 +114,15 @@ class MVGPTForRetrieval(MVGPTHead):
         """From `processor(videos=...)`, one vector for each row."""
         memory, rows = self.read_distinct(inputs)
         return F.normalize(self.video_projection(memory.mean()))[rows]
+
+    def embed_stills(self, pixel_values: torch.Tensor, input_ids: torch.Tensor) -> torch.Tensor:
+        """`(frames, 3, H, W)`, each as a clip in which nothing moves. `input_ids` is one prompt with no speech."""
+        tubelet_frames = self.config.vision_config.num_channels // 3
+        features = self.encode_frames(pixel_values[:, None].expand(-1, tubelet_frames, -1, -1, -1))
+        return self.embed_videos(
+            frame_features=features.expand(-1, self.config.num_tubelets, -1),
+            input_ids=input_ids.expand(len(features), -1),
+        )
 
     def embed_queries(self, query_ids: torch.Tensor, query_mask: torch.Tensor) -> torch.Tensor:
         """From `processor.encode_queries(...)`."""
@@ -112,3 +153,8 @@ class MVGPTForRetrieval(MVGPTHead):
         is_other_video = F.one_hot(video_index) == 0
         to_queries = -logits.log_softmax(0).masked_fill(is_other_video, -torch.inf).logsumexp(0).mean()
         return SequenceClassifierOutput(loss=(to_videos + to_queries) / 2, logits=logits)
+
+
+HEADS: dict[str, type[MVGPTHead]] = {
+    head.head_task: head for head in (MVGPTForVideoClassification, MVGPTForQuestionAnswering, MVGPTForRetrieval)
+}

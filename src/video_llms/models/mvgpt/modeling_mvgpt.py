@@ -1,5 +1,6 @@
 """MV-GPT: frames and speech, fused and given to a GPT-2 as the prefix of what it writes."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -8,11 +9,19 @@ from torch.nn import functional as F
 from transformers import AutoModelForCausalLM, EncoderDecoderCache, PreTrainedModel
 
 from ..base import with_gain
+from ..concepts import Concepts, with_mean_first
 from ..encoder_decoder import Memory, VideoEncoderDecoder, VideoSeq2SeqOutput
 from ..losses import IGNORED_LABEL, alignment_loss, token_loss
 from ..packing import can_pack, packed_loss
 from .configuration_mvgpt import MVGPTConfig
 from .encoders import MVGPTPreTrainedModel
+
+
+@dataclass
+class MVGPTMemory(Memory):
+    """`concepts` is added to the decoder's prefix. It is zero at the text's tokens."""
+
+    concepts: torch.Tensor | None = None
 
 
 class MVGPTForConditionalGeneration(MVGPTPreTrainedModel, VideoEncoderDecoder):
@@ -35,6 +44,7 @@ class MVGPTForConditionalGeneration(MVGPTPreTrainedModel, VideoEncoderDecoder):
         encoder_width = config.encoder_config.hidden_size
         decoder_width = config.text_config.hidden_size
         self.projector = with_gain(nn.Linear(encoder_width, decoder_width), 0.1)  # about the scale of word embeddings
+        self.concepts = Concepts.of(config, config.vision_config.hidden_size)
         self.language_model = language_model or AutoModelForCausalLM.from_config(config.text_config)
         # The two vocabularies differ, so the decoder's outputs are compared with the encoder's own embeddings.
         self.masked_words_head = nn.Sequential(
@@ -44,6 +54,22 @@ class MVGPTForConditionalGeneration(MVGPTPreTrainedModel, VideoEncoderDecoder):
 
     def get_input_embeddings(self) -> nn.Module:
         return self.language_model.get_input_embeddings()
+
+    def embed_video(self, frame_features: torch.Tensor, **video_inputs: Any) -> Any:
+        """The video's tokens, and the concepts of each, if the model has any."""
+        tokens = super().embed_video(frame_features)
+        if self.concepts is None:
+            return tokens
+        return tokens, with_mean_first(self.concepts(frame_features, self.word_embeddings))
+
+    def encode(
+        self, video: Any, input_ids: torch.Tensor, attention_mask: torch.Tensor, video_index: torch.Tensor
+    ) -> Memory:
+        if self.concepts is None:
+            return super().encode(video, input_ids, attention_mask, video_index)
+        tokens, concepts = video
+        memory = super().encode(tokens, input_ids, attention_mask, video_index)
+        return MVGPTMemory(**memory, concepts=F.pad(concepts[video_index], (0, 0, 0, input_ids.shape[1])))
 
     def decode(
         self, memory: Memory, decoder_input_ids: torch.Tensor, cache: EncoderDecoderCache | None
@@ -78,7 +104,7 @@ class MVGPTForConditionalGeneration(MVGPTPreTrainedModel, VideoEncoderDecoder):
     ) -> VideoSeq2SeqOutput:
         """Make the prefix's average token look like the decoder's embeddings of the words that it should write."""
         memory, rows = self.read_distinct(inputs)
-        prefixes = self.projector(memory.mean())
+        prefixes = Memory(self._prefix(memory), attention_mask=memory.attention_mask).mean()
         loss = alignment_loss(prefixes, self.get_input_embeddings(), rows, labels, num_items, self.training)
         return VideoSeq2SeqOutput(loss=loss)
 
@@ -113,11 +139,14 @@ class MVGPTForConditionalGeneration(MVGPTPreTrainedModel, VideoEncoderDecoder):
         loss = sum(getattr(config, f"{name}_weight") * part for name, part in losses.items())
         return VideoSeq2SeqOutput(loss=loss, losses=losses, logits=logits, encoder_outputs=memory)
 
+    def _prefix(self, memory: Memory) -> torch.Tensor:
+        return self.projector(memory.last_hidden_state) + memory.get("concepts", 0)
+
     def _decoder_inputs(self, memory: Memory, token_ids: torch.Tensor, cached: int = 0) -> dict[str, torch.Tensor]:
         """The prefix and the tokens, or the tokens alone after `cached` positions. Padding takes up no position."""
         embeddings = self.language_model.get_input_embeddings()(token_ids)
         if not cached:
-            embeddings = torch.cat([self.projector(memory.last_hidden_state).to(embeddings.dtype), embeddings], 1)
+            embeddings = torch.cat([self._prefix(memory).to(embeddings.dtype), embeddings], 1)
         prefix_mask = memory["attention_mask"]
         mask = F.pad(prefix_mask, (0, cached + embeddings.shape[1] - prefix_mask.shape[1]), value=1)
         return {"inputs_embeds": embeddings, "attention_mask": mask, "position_ids": mask.cumsum(1)[:, cached:] - 1}

@@ -20,9 +20,10 @@ SCHEDULES = {
         END_TO_END.with_arguments(learning_rate=5e-4, num_train_epochs=20),
     ],
     "small": [
-        ALIGN,
-        replace(FROZEN, frozen=SPATIAL).with_arguments(num_train_epochs=2, **ONE_AT_A_TIME),
-        END_TO_END.with_arguments(learning_rate=5e-6, num_train_epochs=0.15, **ONE_AT_A_TIME),
+        ALIGN.with_arguments(num_train_epochs=4),
+        replace(FROZEN, frozen=(*SPATIAL, "word_embeddings"))
+        .with_arguments(learning_rate=2e-4, num_train_epochs=1, **ONE_AT_A_TIME)
+        .at_least(steps=60),
     ],
     "paper": [
         FROZEN.with_arguments(num_train_epochs=5),
@@ -34,7 +35,7 @@ SCHEDULES = {
         replace(PRETRAIN, frozen=SPATIAL).with_arguments(num_train_epochs=2),
     ],
     "pretrain-paper": [PRETRAIN.with_arguments(num_train_epochs=10)],
-    "qa": [HEAD.with_arguments(learning_rate=4e-4, num_train_epochs=4, **batches_of(2))],
-    "classification": [HEAD.with_arguments(num_train_epochs=15, **batches_of(16))],
-    "retrieval": [HEAD.with_arguments(num_train_epochs=2, **batches_of(16))],
+    "qa": [HEAD.with_arguments(learning_rate=4e-4, num_train_epochs=4, **batches_of(2)).at_least(steps=100)],
+    "classification": [HEAD.with_arguments(num_train_epochs=15, **batches_of(16)).at_least(steps=100)],
+    "retrieval": [HEAD.with_arguments(num_train_epochs=2, **batches_of(16)).at_least(steps=50)],
 }

@@ -9,7 +9,8 @@ from transformers import AutoTokenizer, LlamaConfig, PreTrainedModel, ResNetConf
 
 from ...text import train_tokenizer
 from ..assembly import attention_of, keep_weights, preset_arguments, set_up_generation
-from ..parts import Part, load_causal_lm, load_image_backbone, pixel_settings, pool_image
+from ..concepts import concept_settings
+from ..parts import SIGLIP_2, Part, load_causal_lm, load_image_backbone, pixel_settings, pool_image
 from .configuration_resnet_vllm import ResNetVLLMConfig
 from .modeling_resnet_vllm import ResNetVLLMForConditionalGeneration
 from .processing_resnet_vllm import ANSWER_CUE, SYSTEM_PROMPT, VIDEO_TOKEN, ResNetVLLMProcessor
@@ -29,8 +30,9 @@ PRESETS: dict[str, dict[str, Any]] = {
         "temporal_dropout": 0.0,
     },
     "small": {
-        "vision_model": "microsoft/resnet-50",
-        "language_model": "HuggingFaceTB/SmolLM2-135M-Instruct",
+        "vision_model": SIGLIP_2,
+        "language_model": "distilbert/distilgpt2",
+        "video_settings": {"num_frames": 4},
         "temporal_num_layers": 1,
         "temporal_dropout": 0.2,
     },
@@ -117,7 +119,7 @@ def assemble_resnet_vllm(
         num_frames=video_processor.num_frames,
         video_token_id=tokenizer.convert_tokens_to_ids(VIDEO_TOKEN),
         attn_implementation=attention_of(vision_config=backbone, text_config=decoder),
-        **config,
+        **(concept_settings(vision_model) if pretrained_vision else {}) | config,
     )
     model = ResNetVLLMForConditionalGeneration(model_config, keep_weights(backbone), keep_weights(decoder))
     set_up_generation(model, tokenizer)

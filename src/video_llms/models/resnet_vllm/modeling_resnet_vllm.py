@@ -9,6 +9,7 @@ from transformers.modeling_outputs import CausalLMOutputWithPast
 
 from ..base import VideoPreTrainedModel, with_gain
 from ..card import TrainingRecord
+from ..concepts import Concepts, with_mean_first
 from ..losses import alignment_loss
 from ..packing import can_pack, packed_loss
 from ..parts import pool_image
@@ -49,6 +50,7 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
         )
         # It starts at about the scale of word embeddings.
         self.projector = with_gain(nn.Linear(config.temporal_hidden_size, config.text_config.hidden_size), 0.1)
+        self.concepts = Concepts.of(config, config.frame_feature_size)
         self.language_model = language_model or AutoModelForCausalLM.from_config(config.text_config)
         self.post_init()
 
@@ -60,6 +62,10 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
     def has_random_frame_encoder(self) -> bool:
         return not (self.config.pretrained_vision or TrainingRecord.of(self).stages)
 
+    @property
+    def feature_settings(self) -> Any:
+        return self.concepts is not None
+
     def get_input_embeddings(self) -> nn.Module:
         return self.language_model.get_input_embeddings()
 
@@ -70,7 +76,8 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
         """`(videos, frames, 3, H, W)` to `(videos, frames, frame_feature_size)`."""
         frames = pixel_values_videos.flatten(0, 1)
         chunks = frames.split(len(frames) if self.vision_tower.training else INFERENCE_FRAMES)
-        features = torch.cat([pool_image(self.vision_tower, chunk) for chunk in chunks])
+        trained_pooler = self.concepts is not None
+        features = torch.cat([pool_image(self.vision_tower, chunk, trained_pooler) for chunk in chunks])
         return features.unflatten(0, pixel_values_videos.shape[:2])
 
     def embed_video(self, frame_features: torch.Tensor, clip_frames: torch.Tensor | None = None) -> torch.Tensor:
@@ -79,7 +86,12 @@ class ResNetVLLMForConditionalGeneration(VideoPreTrainedModel, GenerationMixin):
             clips = frame_features[:, None]
         else:
             clips = torch.stack([features[index] for features, index in zip(frame_features, clip_frames, strict=True)])
-        tokens = self.projector(self.temporal_encoder(clips.flatten(0, 1)))
+        frames = clips.flatten(0, 1)
+        if self.concepts is None:
+            tokens = self.projector(self.temporal_encoder(frames))
+        else:
+            tokens = self.projector(self.temporal_encoder(self.concepts.centred(frames)))
+            tokens = tokens + with_mean_first(self.concepts(frames, self.word_embeddings))
         return tokens.unflatten(0, clips.shape[:2]).mean(1)
 
     def forward(

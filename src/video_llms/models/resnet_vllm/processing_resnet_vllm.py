@@ -111,4 +111,6 @@ class ResNetVLLMProcessor(SavedProcessor):
 
 
 def _clip_length(inputs: BatchFeature) -> int:
-    return inputs["clip_frames"].shape[2] if "clip_frames" in inputs else inputs["pixel_values_videos"].shape[1]
+    if "clip_frames" in inputs:
+        return inputs["clip_frames"].shape[2]
+    return inputs.get("frame_features", inputs.get("pixel_values_videos")).shape[1]

@@ -19,10 +19,11 @@ SCHEDULES = {
         JOINT.with_arguments(num_train_epochs=6),
     ],
     "small": [
-        replace(WARM_UP, trainable=ADAPTER, objective="alignment").with_arguments(
-            num_train_epochs=16, **batches_of(32)
-        ),
-        replace(JOINT, trainable=(*ADAPTER, "language_model")).with_arguments(num_train_epochs=2, **ONE_AT_A_TIME),
+        replace(WARM_UP, trainable=ADAPTER, objective="alignment").with_arguments(num_train_epochs=4, **batches_of(32)),
+        # Frozen embeddings keep the words that training never sees in line with those that it does.
+        replace(JOINT, trainable=(*ADAPTER, "language_model"), frozen=("word_embeddings",))
+        .with_arguments(num_train_epochs=1, **ONE_AT_A_TIME)
+        .at_least(steps=32),
     ],
     # Each video brings 100 frames and all its answers, whose activations take an estimated 9 GB.
     "paper": [

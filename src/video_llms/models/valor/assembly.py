@@ -15,7 +15,8 @@ from ..assembly import (
     tiny_bert,
     tiny_vit,
 )
-from ..parts import Part, load_image_backbone, load_part, pixel_settings
+from ..concepts import concept_settings
+from ..parts import SIGLIP_2, Part, load_image_backbone, load_part, pixel_settings
 from .configuration_valor import ValorConfig
 from .modeling_valor import ValorForConditionalGeneration, sound_half
 from .processing_valor import ValorProcessor, ValorVideoProcessor
@@ -30,11 +31,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "num_frames": 4,
     },
     "small": {
-        "vision_model": "google/siglip-base-patch16-224",
+        "vision_model": SIGLIP_2,
         "audio_model": "openai/whisper-tiny",
-        "language_model": "google-bert/bert-base-uncased",
+        "language_model": "sentence-transformers/all-MiniLM-L6-v2",
         "num_frames": 4,
-        "tokens_per_frame": 4,
+        "tokens_per_frame": 1,
         "tokens_per_audio_clip": 15,
     },
     "paper": {
@@ -82,12 +83,13 @@ def assemble_valor(
         mask_token_id=tokenizer.mask_token_id,
         decoder_start_token_id=tokenizer.cls_token_id,
         attn_implementation=attention_of(vision_config=vision, audio_config=audio, text_config=decoder),
-        **config,
+        **concept_settings(vision_model) | config,
     )
     video_processor = ValorVideoProcessor(
         num_frames=model_config.num_frames,
         num_audio_clips=model_config.num_audio_clips,
         audio_settings=audio_settings,
+        pad_waveform=False,
         **pixel_settings(vision_model, vision.config),
     )
     model = ValorForConditionalGeneration(model_config, *map(keep_weights, (vision, audio, decoder)))

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from transformers import AutoModel, AutoModelForCausalLM, EncoderDecoderCache, PreTrainedModel
 from transformers import initialization as init
 
+from ..concepts import Concepts
 from ..encoder_decoder import Memory, VideoEncoderDecoder, VideoSeq2SeqOutput
 from ..losses import token_loss
 from ..packing import additive_mask
@@ -38,9 +39,13 @@ class ValorProjection(nn.Module):
     def init_own_weights(self) -> None:
         init.normal_(self.time_embeddings, std=0.5)
 
-    def forward(self, features: torch.Tensor) -> torch.Tensor:
+    def forward(self, features: torch.Tensor, words: torch.Tensor | None = None) -> torch.Tensor:
+        """`words`, `(videos, clips, decoder width)`, give each clip one more token."""
         times = F.interpolate(self.time_embeddings.mT, features.shape[1], mode="linear").mT
-        return (self.norm(self.linear(features.to(times.dtype))) + times[:, :, None]).flatten(1, 2)
+        tokens = self.linear(features.to(times.dtype))
+        if words is not None:
+            tokens = torch.cat([tokens, words[:, :, None].to(tokens.dtype)], 2)
+        return (self.norm(tokens) + times[:, :, None]).flatten(1, 2)
 
 
 class ValorForConditionalGeneration(VideoEncoderDecoder):
@@ -69,6 +74,7 @@ class ValorForConditionalGeneration(VideoEncoderDecoder):
         self.encoders = nn.ModuleDict({"vision": vision, "audio": audio})
         self.vision_projection = ValorProjection(config.vision_config.hidden_size, width, config.num_frames)
         self.audio_projection = ValorProjection(config.audio_config.hidden_size, width, config.num_audio_clips)
+        self.concepts = Concepts.of(config, config.vision_config.hidden_size)
         self.language_model = language_model or AutoModelForCausalLM.from_config(config.text_config)
         self.post_init()
 
@@ -78,26 +84,40 @@ class ValorForConditionalGeneration(VideoEncoderDecoder):
 
     @property
     def feature_settings(self) -> Any:
-        return self.config.tokens_per_frame, self.config.tokens_per_audio_clip
+        return self.config.tokens_per_frame, self.config.tokens_per_audio_clip, self.concepts is not None
 
     def get_input_embeddings(self) -> nn.Module:
         return self.language_model.get_input_embeddings()
 
     def encode_frames(self, pixel_values_videos: torch.Tensor) -> torch.Tensor:
-        """`(videos, frames, 3, H, W)` to `(videos, frames, tokens, width)`."""
-        return _encode_each(self.encoders["vision"], pixel_values_videos, self.config.tokens_per_frame)
+        """`(videos, frames, 3, H, W)` to `(videos, frames, tokens, width)`. With concepts, token 0 is pooled."""
+        encoder = self.encoders["vision"]
+        return _encode_each(encoder, pixel_values_videos, self.config.tokens_per_frame, self.concepts is not None)
+
+    def frame_vectors(self, frame_features: torch.Tensor) -> torch.Tensor:
+        return frame_features.mean(2) if self.concepts is None else frame_features[:, :, 0]
 
     def encode_audio(self, audio_values: torch.Tensor) -> torch.Tensor:
         """`(videos, clips, ...)` spectrograms to `(videos, clips, tokens, width)`."""
         return _encode_each(self.encoders["audio"], audio_values, self.config.tokens_per_audio_clip)
 
     def precompute(self, pixel_values_videos: Any, **audio: Any) -> dict[str, Any]:
-        features = self.encode_audio(audio.pop("audio_values"))
+        spectrograms = audio.pop("audio_values")
+        if self.in_lockstep or audio["audio_mask"].any():
+            features = self.encode_audio(spectrograms)
+        else:
+            # Silence is masked out, so one empty token can stand for it.
+            features = spectrograms.new_zeros(*spectrograms.shape[:2], 1, self.config.audio_config.hidden_size)
         return super().precompute(pixel_values_videos, audio_features=features, **audio)
 
     def embed_video(self, frame_features: torch.Tensor, **audio: Any) -> tuple[torch.Tensor, ...]:
         """The frames' tokens and the sound's; a mask, which hides the sound of a silent clip; and which are sound."""
-        tokens = self.vision_projection(frame_features)
+        if self.concepts is None:
+            tokens = self.vision_projection(frame_features)
+        else:
+            vectors = self.frame_vectors(frame_features)
+            features = torch.cat([self.concepts.centred(vectors)[:, :, None], frame_features[:, :, 1:]], 2)
+            tokens = self.vision_projection(features, self.concepts(vectors, self.word_embeddings))
         seen = tokens.new_ones(tokens.shape[:2], dtype=torch.bool)
         if audio["audio_mask"] is None or not (self.in_lockstep or audio["audio_mask"].any()):
             return tokens, seen, ~seen
@@ -171,6 +191,13 @@ def sound_half(model: PreTrainedModel) -> PreTrainedModel:
     return model.get_encoder() if model.config.model_type == "whisper" else model
 
 
-def _encode_each(encoder: PreTrainedModel, clips: torch.Tensor, limit: int | None) -> torch.Tensor:
-    tokens = encoder(clips.flatten(0, 1).to(encoder.dtype)).last_hidden_state
-    return (F.adaptive_avg_pool1d(tokens.mT, limit).mT if limit else tokens).unflatten(0, clips.shape[:2])
+def _encode_each(
+    encoder: PreTrainedModel, clips: torch.Tensor, limit: int | None, pooled_first: bool = False
+) -> torch.Tensor:
+    outputs = encoder(clips.flatten(0, 1).to(encoder.dtype))
+    tokens = outputs.last_hidden_state
+    if limit:
+        tokens = F.adaptive_avg_pool1d(tokens.mT, limit).mT
+    if pooled_first:
+        tokens = torch.cat([outputs.pooler_output[:, None], tokens], 1)
+    return tokens.unflatten(0, clips.shape[:2])

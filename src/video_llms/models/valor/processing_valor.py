@@ -15,11 +15,13 @@ from ..encoder_decoder_processing import EncoderDecoderProcessor
 from ..processing import ReadingVideoProcessor
 
 AST_FRAME_SECONDS = 0.01
+AST_WINDOW_SECONDS = 0.025  # a shorter sound would give no frame at all
 
 
 class ValorVideosKwargs(VideosKwargs, total=False):  # type: ignore[call-arg]
     num_audio_clips: int
     audio_settings: Any
+    pad_waveform: bool
 
 
 class ValorVideoProcessor(ReadingVideoProcessor):
@@ -28,12 +30,15 @@ class ValorVideoProcessor(ReadingVideoProcessor):
         num_frames: Frames in a clip, spread evenly over the video.
         num_audio_clips: Stretches of sound, one from the middle of each equal part, as long as the encoder takes.
         audio_settings: The audio encoder's feature extractor, as a dict.
+        pad_waveform: Fill a short sound with silence, as checkpoints of format 1 were trained. Otherwise the feature
+            extractor pads as its encoder was pretrained, which for an AST is with zeros in the spectrogram.
     """
 
     valid_kwargs = ValorVideosKwargs
     model_input_names = ["pixel_values_videos", "audio_values", "audio_mask"]
     num_audio_clips = 1
     audio_settings: Any = {"feature_extractor_type": "ASTFeatureExtractor"}
+    pad_waveform = True
 
     def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, Any]:
         extractor = _extractor(json.dumps(self.audio_settings))
@@ -48,7 +53,9 @@ class ValorVideoProcessor(ReadingVideoProcessor):
                 load_audio(opened, extractor.sampling_rate, begin, begin + min(part, seconds)) for begin in starts
             ]
 
-        padded = [F.pad(sound, (0, round(seconds * extractor.sampling_rate) - len(sound))).numpy() for sound in sounds]
+        shortest = round((seconds if self.pad_waveform else AST_WINDOW_SECONDS) * extractor.sampling_rate)
+        longest = round(seconds * extractor.sampling_rate)
+        padded = [F.pad(sound[:longest], (0, max(shortest - len(sound), 0))).numpy() for sound in sounds]
         spectrograms = extractor(padded, sampling_rate=extractor.sampling_rate, return_tensors="pt")
         return {
             "pixel_values_videos": self.to_pixel_values(clip.frames),

@@ -1,5 +1,7 @@
 """VALOR's schedules for question answering."""
 
+from dataclasses import replace
+
 from ..stages import ADAMW, Stage, batches_of
 
 TRAIN = Stage("train", arguments=ADAMW)
@@ -7,6 +9,10 @@ PAPER = {"learning_rate": 2e-5, "adam_beta2": 0.98, "weight_decay": 0.01, "warmu
 
 SCHEDULES = {
     "tiny": [TRAIN.with_arguments(learning_rate=1e-3, num_train_epochs=10)],
-    "small": [Stage("train", arguments=ADAMW | batches_of(4) | {"num_train_epochs": 2}, frozen=("encoders",))],
+    "small": [
+        replace(TRAIN, frozen=("encoders", "word_embeddings"))
+        .with_arguments(learning_rate=5e-4, num_train_epochs=2, **batches_of(2))
+        .at_least(steps=200)
+    ],
     "paper": [TRAIN.with_arguments(**PAPER, num_train_epochs=20)],
 }
