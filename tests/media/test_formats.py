@@ -121,7 +121,7 @@ def damaged(path, packet_numbers):
 
 @pytest.fixture(params=[1, 2], ids=["one thread", "several threads"])
 def threads(request, monkeypatch):
-    monkeypatch.setattr("video_llms.media.decoding.THREADED_PIXELS", 0)
+    monkeypatch.setattr("video_llms.media.frame_decoder.THREADED_PIXELS", 0)
     before = torch.get_num_threads()
     torch.set_num_threads(request.param)
     yield

@@ -7,7 +7,7 @@ from .drawing import Track, draw_tracks
 from .encoding import encode_video
 from .images import ImageFiles
 from .masks import decode_mask
-from .reader import FrameTransform, Video, load_video, open_video, sample_frames, video_duration
+from .reader import FrameTransform, Video, clear_cache, load_video, open_video, sample_frames, video_duration
 from .sampling import evenly_spaced
 from .sources import EncodedVideo, OpenedSource, VideoSource, fingerprint, is_frame, open_source
 from .stills import is_frame_folder
@@ -29,6 +29,7 @@ __all__ = [
     "Video",
     "VideoError",
     "VideoSource",
+    "clear_cache",
     "cues_between",
     "decode_mask",
     "draw_tracks",

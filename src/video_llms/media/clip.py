@@ -59,6 +59,13 @@ class Timeline:
         stop = int(np.searchsorted(self.frame_times, end - TIME_TOLERANCE))
         return replace(self, frame_times=self.frame_times[first : max(stop, first + 1)], start=start, end=end)
 
+    def read_only(self) -> Timeline:
+        """Lock the arrays, so that one reader cannot change a timeline that others share. Returns this timeline."""
+        self.frame_times.flags.writeable = False
+        self.keyframe_times.flags.writeable = False
+        return self
+
     def index_at(self, seconds: float) -> int:
         """The index of the frame on screen at `seconds`."""
-        return max(int(np.searchsorted(self.frame_times, seconds + TIME_TOLERANCE, side="right")) - 1, 0)
+        frames_started = int(self.frame_times.searchsorted(seconds + TIME_TOLERANCE, side="right"))
+        return max(frames_started - 1, 0)

@@ -14,3 +14,8 @@ def require_torchcodec() -> ModuleType:
             "Install them with `apt install ffmpeg`, `brew install ffmpeg` or `conda install -c conda-forge ffmpeg`."
         )
     return torchcodec
+
+
+def ffmpeg_message(error: RuntimeError) -> str:
+    """FFmpeg's part of an error's message, without torchcodec's source location."""
+    return str(error).rpartition(": ")[2].rpartition(", ")[2]

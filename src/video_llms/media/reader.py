@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from . import idle_players
 from .arrays import FrameVideo
 from .clip import Clip, VideoError
 from .decoding import FileVideo
@@ -14,7 +15,7 @@ from .images import ImageFiles, ImageVideo
 from .joined import JoinedVideo
 from .joins import split_recordings
 from .sampling import Sampler, Sampling, Timestamps
-from .sources import VideoSource, open_source
+from .sources import VideoSource, clear_cached_results, open_source
 from .zeros import check_zero_tail
 
 DEFAULT_MAX_BYTES = 2 * 2**30
@@ -91,9 +92,15 @@ def open_video(source: VideoSource, frame_rate: float | None = None) -> Iterator
         elif isinstance(opened, ImageFiles):
             yield ImageVideo(opened)
         else:
-            opened.once(check_zero_tail)
+            opened.cached(check_zero_tail)
             recordings = split_recordings(opened)
             yield FileVideo(recordings[0]) if len(recordings) == 1 else JoinedVideo(opened)
+
+
+def clear_cache() -> None:
+    """Forget the indexes and decoders of recently read files. A file that changes is noticed without this."""
+    clear_cached_results()
+    idle_players.clear()
 
 
 def sample_frames(video: Video, default_fps: float, **sampling: Any) -> np.ndarray:

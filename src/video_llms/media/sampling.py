@@ -10,9 +10,12 @@ import numpy as np
 from .clip import TIME_TOLERANCE, Timeline
 
 MAX_FRAMES = 1_000_000
-SHORTEST_EVENT_SECONDS = 2.0  # sampling that is sure to catch an event this long stays sure to, whatever the shortcut
-KEYFRAME_REACH = 1 / 3  # of a part's length, either side of its middle
-COSTLY_PIXELS = 1280 * 720  # frames this large are worth moving a sample for in parts of over a second
+# If evenly spaced samples are sure to catch an event this long, they still are after any shortcut.
+SHORTEST_EVENT_SECONDS = 2.0
+KEYFRAME_REACH = 1 / 3  # how far a sample may move to reach a keyframe, as a share of its part's length
+# Large frames are slow to decode, so their samples move to keyframes in shorter parts too.
+LARGE_FRAME_PIXELS = 1280 * 720
+LONG_PART_SECONDS_IF_LARGE = 1.0
 
 Timestamps = Sequence[float] | np.ndarray
 Sampler = Callable[[Timeline], Timestamps]
@@ -23,15 +26,25 @@ def evenly_spaced(timeline: Timeline, count: int) -> np.ndarray:
 
     A keyframe costs one decode, and any other frame costs all those since the last keyframe.
     """
-    part, keyframes = (timeline.end - timeline.start) / count, timeline.keyframe_times
-    middles = timeline.start + (np.arange(count) + 0.5) * (timeline.end - timeline.start) / count
-    if part <= (1 if timeline.frame_pixels >= COSTLY_PIXELS else SHORTEST_EVENT_SECONDS) or not len(keyframes):
+    duration = timeline.end - timeline.start
+    part_seconds = duration / count
+    middles = timeline.start + (np.arange(count) + 0.5) * duration / count
+
+    keyframes = timeline.keyframe_times
+    is_large = timeline.frame_pixels >= LARGE_FRAME_PIXELS
+    long_part_seconds = LONG_PART_SECONDS_IF_LARGE if is_large else SHORTEST_EVENT_SECONDS
+    if part_seconds <= long_part_seconds or not len(keyframes):
         return middles
-    reach = KEYFRAME_REACH * part
-    if part <= SHORTEST_EVENT_SECONDS:
-        reach = min(reach, (SHORTEST_EVENT_SECONDS - part) / 2)
-    nearest = keyframes[np.searchsorted((keyframes[:-1] + keyframes[1:]) / 2, middles)]
-    return np.where(np.abs(nearest - middles) <= reach, nearest, middles)
+
+    max_shift = KEYFRAME_REACH * part_seconds
+    if part_seconds <= SHORTEST_EVENT_SECONDS:
+        # Even if two neighbours move apart, the shortest event must not fit between them.
+        max_shift = min(max_shift, (SHORTEST_EVENT_SECONDS - part_seconds) / 2)
+    following = np.searchsorted(keyframes, middles)
+    before = keyframes[np.maximum(following - 1, 0)]
+    after = keyframes[np.minimum(following, len(keyframes) - 1)]
+    nearest = np.where(middles <= (before + after) / 2, before, after)
+    return np.where(np.abs(nearest - middles) <= max_shift, nearest, middles)
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,10 @@ from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
 
+import xxhash
+
 from .clip import VideoError
-from .subtitles import Cue, holds_captions, read_subtitles
+from .subtitles import Cue, holds_captions, read_subtitles, read_text
 from .telemetry import is_telemetry
 
 SUBTITLE_NAME = re.compile(r"(?P<stem>.+?)(\.(?P<language>[a-z]{2,3}([-_]\w+)*))?\.(srt|vtt)")
@@ -43,11 +45,19 @@ def subtitle_files_beside(video: str | Path) -> list[Path]:
 
 def _first_speech(paths: Iterable[Path]) -> list[Cue] | None:
     for path in paths:
-        if not holds_captions(path):
-            cues = read_subtitles(path)
-            if not is_telemetry(cues):
-                return cues
+        cues = _speech_in(path, xxhash.xxh3_128_digest(read_text(path).encode()))
+        if cues is not None:
+            return cues
     return None
+
+
+@lru_cache(maxsize=16)
+def _speech_in(path: Path, digest: bytes) -> list[Cue] | None:
+    """None if the file holds no speech. It is parsed once for each `digest` of its text, and not once for each row."""
+    if holds_captions(path):
+        return None
+    cues = read_subtitles(path)
+    return None if is_telemetry(cues) else cues
 
 
 @lru_cache(maxsize=16)

@@ -40,9 +40,9 @@ class Block:
 
 def sound_end(video: EncodedVideo) -> float | None:
     """When the sound ends, in seconds of playback. None if there is no sound track."""
-    video.once(check_zero_tail)
+    video.cached(check_zero_tail)
     for recording in reversed(recordings_in_turn(video)):
-        if (end := recording.source.once(_track_end)) is not None:
+        if (end := recording.source.cached(_track_end)) is not None:
             return min(recording.start + end, recording.end)
     return None
 
@@ -55,10 +55,10 @@ def play_sound(video: EncodedVideo, sound_format: SoundFormat, start: float, end
     for recording in recordings_in_turn(video):
         first = max(start, recording.start)
         last = min(end, recording.end)
-        if first >= last or recording.source.once(_track_end) is None:
+        if first >= last or recording.source.cached(_track_end) is None:
             continue
         # The file's own clock, at the start of the window.
-        clock = recording.source.once(playback_origin) - recording.start + start
+        clock = recording.source.cached(playback_origin) - recording.start + start
         stop = round((last - start) * rate)
         for block in _decode(recording.source, sound_format, clock + first - start, clock + last - start):
             position = round((block.seconds - clock) * rate)
@@ -90,7 +90,7 @@ def _track_end(video: EncodedVideo) -> float | None:
     if is_mpeg_stream(video):
         # FFmpeg's estimate stops at the last timestamp, which a dozen more packets may share.
         end = _last_end(_packets(video, end - RUN_UP_SECONDS, end + RUN_UP_SECONDS), end)
-    return end - video.once(playback_origin)
+    return end - video.cached(playback_origin)
 
 
 def _last_end(packets: Iterator[Any], least: float) -> float:
@@ -171,7 +171,7 @@ def _frames(video: EncodedVideo, start: float, end: float) -> Iterator[tuple[flo
 
 def _packets(video: EncodedVideo, start: float, end: float) -> Iterator[Any]:
     """The sound's packets from about `start` to `end`."""
-    origin = video.once(playback_origin)
+    origin = video.cached(playback_origin)
     back = 0.0
     while True:
         with open_streams(video) as container:

@@ -4,18 +4,20 @@ import io
 import os
 import stat
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeGuard, TypeVar
+from typing import IO, Any, TypeGuard, cast
 from urllib.parse import urlsplit
 
 import numpy as np
 import requests
 import torch
 import xxhash
+from cachetools import LRUCache
 from PIL import Image
 lazy from datasets.utils.file_utils import xopen
 
@@ -23,29 +25,76 @@ from .arrays import as_clip
 from .clip import Clip, VideoError, checked_frame_rate
 from .images import ImageFiles
 from .stills import frames_in_folder, frames_in_list, is_still_image
+from .views import FileView
 
 MAX_DOWNLOAD_BYTES = 32 * 2**30
 DOWNLOAD_TIMEOUT = 30
 CHUNK_BYTES = 2**20
-HASHED_BYTES = 16 * 2**20
+HASHED_BYTES = 16 * 2**20  # a larger file is identified by this much of its start, and by its inode, size and times
+CACHED_FILES = 32
 
-Fact = TypeVar("Fact")
+# The results of functions that analyse one file, by the function's name.
+type Results = dict[str, Any]
+
+_results_by_fingerprint: LRUCache[str, Results] = LRUCache(CACHED_FILES)
+_results_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a data loader's worker must not inherit the lock while another thread holds it
+    os.register_at_fork(
+        before=_results_lock.acquire, after_in_parent=_results_lock.release, after_in_child=_results_lock.release
+    )
 
 
 @dataclass(frozen=True)
 class EncodedVideo:
-    """A seekable video file, and what to call it in errors. FFmpeg gets the bytes and never the name."""
+    """A seekable video file.
+
+    Attributes:
+        name: What to call it in errors. FFmpeg is given the bytes, and never the name.
+        file: Its position means nothing: each reader seeks before it reads.
+        status: Set only if the file was opened by its path.
+    """
 
     name: str
     file: IO[bytes]
     status: os.stat_result | None = None
-    _facts: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    _results: Results = field(default_factory=dict, repr=False, compare=False)
 
-    def once(self, find: Callable[[EncodedVideo], Fact]) -> Fact:
-        """What takes a pass over the whole file is found once while it is open, however many windows are read."""
-        if find.__qualname__ not in self._facts:
-            self._facts[find.__qualname__] = find(self)
-        return self._facts[find.__qualname__]
+    def once[Result](self, analyse: Callable[[EncodedVideo], Result]) -> Result:
+        """Return `analyse(self)`, computed only once while the file is open."""
+        return self._remember(analyse, self._results)
+
+    def cached[Result](self, analyse: Callable[[EncodedVideo], Result]) -> Result:
+        """As `once`, but the result also serves when the same file is opened again, such as for a table's next row.
+
+        The result must be small, must depend only on the file's content, and must not refer to the open file.
+        """
+        return self._remember(analyse, self.once(_cached_results))
+
+    def part(self, start: int, stop: int) -> EncodedVideo:
+        """A range of the file's bytes, as a file of its own. Its cached results are kept with the whole file's."""
+        part = EncodedVideo(self.name, cast(IO[bytes], FileView(self.file, start, stop)))
+        part._results[_cached_results.__qualname__] = self.once(_cached_results).setdefault(f"{start}-{stop}", {})
+        return part
+
+    def _remember[Result](self, analyse: Callable[[EncodedVideo], Result], results: Results) -> Result:
+        name = analyse.__qualname__
+        if name not in results:
+            results.setdefault(name, analyse(self))  # if two threads race, both get the first result
+        return results[name]
+
+
+def _cached_results(video: EncodedVideo) -> Results:
+    # The fingerprint of any other source would take a further pass over all of it, perhaps across a network.
+    if not (video.status or isinstance(video.file, io.BytesIO)):
+        return {}
+    key = fingerprint(video)
+    with _results_lock:
+        return _results_by_fingerprint.setdefault(key, {})
+
+
+def clear_cached_results() -> None:
+    with _results_lock:
+        _results_by_fingerprint.clear()
 
 
 OpenedSource = EncodedVideo | ImageFiles | Clip

@@ -17,7 +17,7 @@ BUFFER_BYTES = 2**18
 
 @contextmanager
 def open_streams(video: EncodedVideo) -> Iterator[Any]:
-    video.once(check_container)
+    video.cached(check_container)
     try:
         with av.open(FileView(video.file), "r", buffer_size=BUFFER_BYTES) as container:
             yield container

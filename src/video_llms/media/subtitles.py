@@ -58,7 +58,7 @@ def read_embedded_subtitles(video: EncodedVideo) -> Iterator[list[Cue]]:
                 ranks[track.index] = (track.language == spoken, bool(track.disposition & flags.default))
     for index in sorted(ranks, key=ranks.__getitem__, reverse=True):
         with open_streams(video) as container:
-            cues = list(_decode(container, container.streams[index], video.once(playback_origin)))
+            cues = list(_decode(container, container.streams[index], video.cached(playback_origin)))
         yield _unroll(cues)
 
 

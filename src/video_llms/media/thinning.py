@@ -1,31 +1,29 @@
-"""Leave undecoded the H.264 frames that are not wanted, and that no other frame is built from: often two in five."""
+"""Recognise H.264 non-reference frames, which need no decoding unless they are wanted. Often two in five are such."""
 
-import math
-from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-# Header bytes of H.264's units: a slice with nal_ref_idc 0, supplementary information, and a delimiter.
+# The header bytes of NAL units that no other frame depends on: a slice with nal_ref_idc 0, SEI, and a delimiter.
 DISPOSABLE_UNITS = (0x01, 0x06, 0x09)
 
 
-def needed_packets(packets: Iterable[Any], parameters: Any, is_wanted: Callable[[float], bool]) -> Iterator[Any]:
-    """`is_wanted` takes a frame's time on the stream's own clock. Every frame that is decoded comes out unchanged."""
-    setup = parameters.extradata or b""
-    # In MP4 and Matroska, each unit follows its length. An interlaced frame can be two packets, with a time each.
-    if not (parameters.codec == "h264" and setup.startswith(b"\1") and parameters.field_order == "progressive"):
-        yield from packets
-        return
-    latest, length_bytes = -math.inf, int.from_bytes(setup[4:5]) % 4 + 1
-    for packet in packets:
-        seconds = math.nan if packet.pts is None else float(packet.pts * parameters.time_base)
-        # Only a packet that is out of order proves that the file has real display times.
-        if not (seconds < latest and _is_disposable(packet.data.numpy().data, length_bytes)) or is_wanted(seconds):
-            yield packet
-        latest = max(latest, seconds)
+def is_progressive_h264(codec_parameters: Any) -> bool:
+    """If so, each packet is one whole frame. An interlaced frame can be two packets, with a timestamp each."""
+    return codec_parameters.codec == "h264" and codec_parameters.field_order == "progressive"
 
 
-def _is_disposable(data: memoryview, length_bytes: int) -> bool:
-    at = 0
-    while at + length_bytes < len(data) and data[at + length_bytes] in DISPOSABLE_UNITS:
-        at += length_bytes + int.from_bytes(data[at : at + length_bytes])
-    return at == len(data)
+def is_disposable(packet: Any, codec_parameters: Any) -> bool:
+    """Whether every other frame decodes the same without this packet."""
+    extradata = codec_parameters.extradata or b""
+    # MP4 and Matroska use the avcC layout, in which each NAL unit follows its length.
+    if not (is_progressive_h264(codec_parameters) and extradata.startswith(b"\1")):
+        return False
+    length_bytes = int.from_bytes(extradata[4:5]) % 4 + 1
+
+    data = packet.data.numpy().data
+    position = 0
+    while position + length_bytes < len(data):
+        header_position = position + length_bytes
+        if data[header_position] not in DISPOSABLE_UNITS:
+            return False
+        position = header_position + int.from_bytes(data[position:header_position])
+    return position == len(data)

@@ -83,4 +83,11 @@ def _subtitles(video: EncodedVideo) -> list[Cue] | None:
     # Only a file opened by its path has a folder. Other sources' names are just labels.
     if video.status and (cues := read_speech_beside(Path(video.name).expanduser())) is not None:
         return cues
-    return next((cues for cues in read_embedded_subtitles(video) if not is_telemetry(cues)), None)
+    return video.cached(_embedded_speech)
+
+
+def _embedded_speech(video: EncodedVideo) -> list[Cue] | None:
+    for cues in read_embedded_subtitles(video):
+        if not is_telemetry(cues):
+            return cues
+    return None

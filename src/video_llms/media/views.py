@@ -1,4 +1,4 @@
-"""Several readers in one open file."""
+"""Let several readers share one open file, each at its own position."""
 
 import io
 import os
@@ -6,18 +6,26 @@ from typing import IO
 
 
 class FileView(io.RawIOBase):
-    """A range of a file's bytes, with a position of its own. It has no name for FFmpeg to guess a format by."""
+    """A range of a file's bytes, with a position of its own.
+
+    It has no name, so FFmpeg detects the format from the content alone.
+
+    Attributes:
+        file: The underlying file. It may be replaced by another with the same content.
+    """
 
     def __init__(self, file: IO[bytes], start: int = 0, stop: int | None = None) -> None:
-        self._file = file
+        if stop is None:
+            stop = file_size(file)
+        self.file = file
         self._start = start
-        self._size = (file_size(file) if stop is None else stop) - start
+        self._size = stop - start
         self._position = 0
 
     def read(self, size: int = -1) -> bytes:
         remaining = max(self._size - self._position, 0)
         count = remaining if size < 0 else min(size, remaining)
-        data = read_at(self._file, self._start + self._position, count)
+        data = read_at(self.file, self._start + self._position, count)
         self._position += len(data)
         return data
 
@@ -34,17 +42,9 @@ class FileView(io.RawIOBase):
 
 
 def read_at(file: IO[bytes], position: int, count: int) -> bytes:
-    """Leaves the file's position as it was, because a decoder may be reading it too."""
-    previous = file.tell()
-    try:
-        file.seek(position)
-        return file.read(count)
-    finally:
-        file.seek(previous)
+    file.seek(position)
+    return file.read(count)
 
 
 def file_size(file: IO[bytes]) -> int:
-    previous = file.tell()
-    size = file.seek(0, os.SEEK_END)
-    file.seek(previous)
-    return size
+    return file.seek(0, os.SEEK_END)
