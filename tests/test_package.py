@@ -6,10 +6,16 @@ import subprocess
 import sys
 import sysconfig
 import venv
+import warnings
 import zipfile
 from pathlib import Path
 
+import pytest
 from helpers import AWKWARD, python
+
+from video_llms.cli import build_parser
+from video_llms.data.scenes import KINDS
+from video_llms.defaults import SCENE_KINDS
 
 ROOT = Path(__file__).parents[1]
 
@@ -71,6 +77,56 @@ check()
 """
     done = python(code)
     assert done.returncode == 0 and "usage: video-llms" in done.stdout, done.stderr
+
+
+# The script ends the process itself, so each library is reported at the moment of its import.
+WATCHED_SCRIPT = """
+import sys
+def watch(event, arguments):
+    if event == "import" and arguments[0] in ("torch", "transformers", "datasets"):
+        print("imported", arguments[0], file=sys.stderr, flush=True)
+sys.addaudithook(watch)
+import video_llms_command
+sys.exit(video_llms_command.main())
+"""
+
+
+def help_text(capsys, *command):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args([*command, "--help"])
+    return capsys.readouterr().out
+
+
+def test_help_is_given_without_torch_and_is_the_same_as_with_it(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    commands = re.findall(r"^ {4}(\w+)", help_text(capsys), re.MULTILINE)
+    assert {"ask", "train", "scenes"} <= set(commands)
+    for command in [[], *([name] for name in commands)]:
+        done = python(WATCHED_SCRIPT, *command, "--help")
+        assert (done.returncode, done.stderr) == (0, "")
+        assert done.stdout == help_text(capsys, *command)
+    assert tuple(KINDS) == SCENE_KINDS
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    ["", "aks", "ask clip.mp4", "ask clip.mp4 Who? --top-k few", "init resnet --output a", "distill clips --choices a"],
+)
+def test_a_bad_argument_is_refused_without_torch(arguments):
+    done = python(WATCHED_SCRIPT, *arguments.split())
+    assert done.returncode == 2
+    assert re.fullmatch(r"video-llms[ \w]*: error: .*\n", done.stderr)
+
+
+def test_other_libraries_warnings_are_logged_on_request(cli, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr("video_llms.cli.scenes.write_scenes", lambda *_: warnings.warn("deprecated", stacklevel=1))
+    monkeypatch.setenv("VIDEO_LLMS_VERBOSITY", "loud")
+    assert "VIDEO_LLMS_VERBOSITY must be one of" in cli("scenes", "--output", tmp_path / "a", fails=True)
+    for verbosity, is_logged in (("warning", True), ("", False)):
+        caplog.clear()
+        monkeypatch.setenv("VIDEO_LLMS_VERBOSITY", verbosity)
+        cli("scenes", "--output", tmp_path / "a")
+        assert ("UserWarning: deprecated" in caplog.text) == is_logged
 
 
 def test_the_metrics_are_there_after_a_bare_import():

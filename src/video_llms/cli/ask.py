@@ -8,13 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..feedback import VideoWarning
-from ..inference import answering_parts
-from ..media import open_source, video_duration
-from ..models.card import only_captions
-from ..pipelines.explanation import check_explains, explain_answers
-from ..search.wording import clock
 from ..tasks import QA
-from ..text import check_text
 from .common import (
     ChosenModel,
     add_answer_options,
@@ -30,6 +24,12 @@ from .common import (
     read_transcript,
     warn_if_cut,
 )
+lazy from ..inference import answering_parts
+lazy from ..media import open_source, video_duration
+lazy from ..models.card import only_captions
+lazy from ..pipelines.explanation import check_explains, explain_answers
+lazy from ..search.wording import clock
+lazy from ..text import check_text
 
 PIPELINE_OPTIONS = (
     *("start", "end", "num_frames", "max_pixels"),

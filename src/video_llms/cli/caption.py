@@ -13,10 +13,8 @@ from typing import Any
 
 from tqdm.auto import tqdm
 
-from ..data import Segment, find_videos
 from ..feedback import VideoWarning, progress
 from ..files import written_whole
-from ..media import Cue, VideoError, format_captions, is_frame_folder, video_duration
 from ..spreadsheets import json_cell
 from ..tasks import CAPTIONING
 from .common import (
@@ -32,6 +30,8 @@ from .common import (
     read_transcript,
     warn_if_cut,
 )
+lazy from ..data import Segment, find_videos
+lazy from ..media import Cue, VideoError, format_captions, is_frame_folder, video_duration
 
 SUBTITLE_SUFFIXES = (".vtt", ".srt")
 SUFFIXES = (*SUBTITLE_SUFFIXES, ".json", ".jsonl", ".csv")

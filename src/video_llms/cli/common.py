@@ -1,4 +1,8 @@
-"""Arguments and set-up that several commands share."""
+"""Arguments and set-up that several commands share.
+
+In this package, whatever needs torch, transformers or datasets is imported lazily, and used only once a command runs.
+Building the parser then takes no time, and so neither does `--help` or an error in the arguments.
+"""
 
 import argparse
 import warnings
@@ -7,20 +11,19 @@ from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import Any, Self
 
-import torch
-from transformers import pipeline
+lazy import torch
+lazy from transformers import pipeline
 
-from ..checkpoints import checkpoint_identity, locate_checkpoint
+from ..defaults import DEFAULT_CONCURRENCY, DEFAULT_MAX_NEW_TOKENS, DEFAULT_MODEL, KEY_VARIABLE
 from ..feedback import VideoWarning
 from ..files import read_json_object
-from ..hardware import best_device, best_dtype
-from ..inference import DEFAULT_CONCURRENCY, DEFAULT_MAX_NEW_TOKENS
-from ..media import Cue, read_subtitles
-from ..media.subtitles import read_text
-from ..pipelines import DEFAULT_MODEL, remote_pipeline
-from ..pipelines.remote import KEY_VARIABLE
-from ..schemas import checked_schema
 from ..tasks import QA
+lazy from ..checkpoints import checkpoint_identity, locate_checkpoint
+lazy from ..hardware import best_device, best_dtype
+lazy from ..media import Cue, read_subtitles
+lazy from ..media.subtitles import read_text
+lazy from ..pipelines import remote_pipeline
+lazy from ..schemas import checked_schema
 
 
 def add_command(

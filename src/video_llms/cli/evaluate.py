@@ -11,14 +11,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-# Imported on first use, so that other commands start sooner.
 lazy from datasets import Dataset
 
-from ..pipelines import DEFAULT_MODEL
-from ..pipelines.arguments import checked_choices
-from ..search import DEFAULT_ENCODER
+from ..defaults import DEFAULT_ENCODER, DEFAULT_MODEL
 from ..tasks import QA, SEARCH, TRACKING
-from ..text import check_text
 from .common import (
     ChosenModel,
     add_answer_options,
@@ -42,6 +38,8 @@ lazy from ..evaluation.submissions import SUFFIXES as SUBMISSION_SUFFIXES
 lazy from ..evaluation.submissions import write_submission
 lazy from ..metrics.captioning import require_meteor
 lazy from ..metrics.llm_judge import open_judge
+lazy from ..pipelines.arguments import checked_choices
+lazy from ..text import check_text
 
 SHOWN_ERRORS = 3
 # Options that would otherwise be ignored.

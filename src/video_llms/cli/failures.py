@@ -4,13 +4,10 @@ import io
 import re
 from collections.abc import Iterator
 
-from safetensors import SafetensorError
-from torch import OutOfMemoryError
+lazy from safetensors import SafetensorError
+lazy from torch import OutOfMemoryError
 
-from ..models.adapter_base import AdapterError
-
-# Errors whose own message names the input and the cause.
-EXPLAINED = (ValueError, OSError, ImportError, SafetensorError, AdapterError)
+lazy from ..models.adapter_base import AdapterError
 
 # Libraries written in C++ or Rust report these with no type of their own, and a worker's errors arrive as text.
 DISK_FULL = re.compile(
@@ -34,7 +31,10 @@ def describe_failure(error: BaseException) -> str | None:
             return f"A file could not be written; is the disk full? {message}"
         if isinstance(cause, RecursionError) or _reports(cause, TOO_DEEP):
             return f"{_json_file(cause) or 'An input'}: is nested too deeply to read."
-    return _message(error) if isinstance(error, EXPLAINED) else None
+    # These errors' own messages name the input and the cause.
+    if isinstance(error, ValueError | OSError | ImportError | SafetensorError | AdapterError):
+        return _message(error)
+    return None
 
 
 def _causes(error: BaseException | None) -> Iterator[BaseException]:

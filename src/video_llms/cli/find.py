@@ -6,16 +6,16 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from ..defaults import DEFAULT_ENCODER, DEFAULT_SEARCH_RESULTS, FOUND
 from ..feedback import progress
 from ..files import folder_written_whole, names_in
-from ..media import VideoSource, encode_video, open_source, video_duration
-from ..media.contact_sheet import Excerpt, write_contact_sheet
-from ..pipelines.search import SEARCH_DEFAULTS, video_name, videos_in
-from ..search import DEFAULT_ENCODER, FOUND
-from ..search.wording import clock
 from ..tasks import SEARCH
-from ..text import check_text
 from .common import add_command, add_index_option, check_new_file, load_pipeline, positive
+lazy from ..media import VideoSource, encode_video, open_source, video_duration
+lazy from ..media.contact_sheet import Excerpt, write_contact_sheet
+lazy from ..pipelines.search import video_name, videos_in
+lazy from ..search.wording import clock
+lazy from ..text import check_text
 
 MAX_SHEET_ROWS = 200
 
@@ -26,7 +26,7 @@ def add_commands(commands: Any) -> None:
     parser = add_command(commands, "find", find, 'clips/ "a dog jumps into a pool" "someone says invoice"')
     parser.add_argument("path", help="a video, an http(s) URL, or a folder of videos")
     parser.add_argument("queries", nargs="+", metavar="query")
-    parser.add_argument("--top-k", type=positive, default=SEARCH_DEFAULTS["top_k"], help="default: %(default)s")
+    parser.add_argument("--top-k", type=positive, default=DEFAULT_SEARCH_RESULTS, help="default: %(default)s")
     parser.add_argument("--min-score", type=_score, default=FOUND, help="what counts as found (default: %(default)s)")
     parser.add_argument("--no-speech", action="store_true", help="search only the picture")
     parser.add_argument("--sheet", type=Path, metavar="FILE", help="draw the results, as a new .jpg or .png")

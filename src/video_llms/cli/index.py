@@ -6,12 +6,13 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from ..data.digests import file_digest
-from ..inference import Stretch
-from ..pipelines.search import videos_in
-from ..search import DEFAULT_ENCODER, IndexStore, VideoIndex
-from ..search.wording import clock
+from ..defaults import DEFAULT_ENCODER
 from .common import add_command, add_index_option
+lazy from ..data.digests import file_digest
+lazy from ..inference import Stretch
+lazy from ..pipelines.search import videos_in
+lazy from ..search import IndexStore, VideoIndex
+lazy from ..search.wording import clock
 
 
 def add_commands(commands: Any) -> None:

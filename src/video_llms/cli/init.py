@@ -5,26 +5,26 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import torch
-from transformers import AutoConfig, AutoProcessor
-from transformers.utils import ADAPTER_CONFIG_NAME
-lazy from transformers import set_seed
+lazy import torch
+lazy from transformers import AutoConfig, AutoProcessor, set_seed
+lazy from transformers.utils import ADAPTER_CONFIG_NAME
 
-from ..checkpoints import CONFIG_NAMES, check_is_free, is_adapter, locate_checkpoint
 from ..files import folder_written_whole, read_json_object
-from ..models import ARCHITECTURES
-from ..models.base import VideoConfig
-from ..models.quantization import four_bit_options
-from ..pipelines.loading import VideoModelLoader
+from .architectures import architecture_names, part_names
 from .common import add_command, positive
+lazy from ..checkpoints import CONFIG_NAMES, check_is_free, is_adapter, locate_checkpoint
+lazy from ..models import ARCHITECTURES
+lazy from ..models.base import VideoConfig
+lazy from ..models.quantization import four_bit_options
+lazy from ..pipelines.loading import VideoModelLoader
 
 DEFAULT_PRESET = "small"
-PARTS = list(dict.fromkeys(part for architecture in ARCHITECTURES.values() for part in architecture.parts))
+PARTS = part_names()
 
 
 def add_commands(commands: Any) -> None:
     parser = add_command(commands, "init", init, "resnet-vllm --preset tiny --output my-model")
-    parser.add_argument("architecture", choices=ARCHITECTURES)
+    parser.add_argument("architecture", choices=architecture_names())
     add_model_options(parser)
 
 
@@ -49,16 +49,18 @@ def init(args: argparse.Namespace) -> None:
 
 
 def build_or_load(
-    args: argparse.Namespace, texts: Iterable[str], dtype: torch.dtype = torch.float32, four_bit: bool = False
+    args: argparse.Namespace, texts: Iterable[str], dtype: torch.dtype | None = None, four_bit: bool = False
 ) -> tuple[Any, Any]:
     """A new model of the named architecture, or a saved one. A saved adapter is merged into its base.
 
     Args:
         texts: What to fit a new tokenizer to.
-        dtype: The precision of a Hub model, and of a new model's language model if that can be large. All else is fp32.
+        dtype: The precision of a Hub model, and of a new model's language model if that can be large. All else is fp32,
+            which is also the default.
         four_bit: Quantise the layers that get low-rank adapters.
     """
     set_seed(args.seed)
+    dtype = dtype or torch.float32
     parts = {part: getattr(args, part) for part in PARTS if getattr(args, part)}
     if args.architecture in ARCHITECTURES:
         if four_bit:

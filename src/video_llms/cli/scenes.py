@@ -4,10 +4,11 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from ..checkpoints import check_is_free
-from ..data.scenes import KINDS, write_scenes
+from ..defaults import SCENE_KINDS
 from ..files import folder_written_whole
 from .common import add_command, positive
+lazy from ..checkpoints import check_is_free
+lazy from ..data.scenes import write_scenes
 
 
 def add_commands(commands: Any) -> None:
@@ -16,7 +17,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--clips", type=positive, default=2000, help="for training; validation and test get a tenth each"
     )
-    parser.add_argument("--kind", choices=KINDS, default="shapes", help="default: %(default)s")
+    parser.add_argument("--kind", choices=SCENE_KINDS, default="shapes", help="default: %(default)s")
     parser.add_argument("--seed", type=int, default=0)
 
 

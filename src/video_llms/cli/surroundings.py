@@ -1,5 +1,6 @@
 """How the libraries behave while a command runs."""
 
+import logging
 import os
 import sys
 import warnings
@@ -7,15 +8,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-import transformers
-from huggingface_hub import constants, get_session
-from huggingface_hub import logging as hub_logging
-from huggingface_hub.errors import OfflineModeIsEnabled
-from huggingface_hub.utils import enable_progress_bars
+lazy import transformers
+lazy from huggingface_hub import constants, get_session
+lazy from huggingface_hub import logging as hub_logging
+lazy from huggingface_hub.errors import OfflineModeIsEnabled
+lazy from huggingface_hub.utils import enable_progress_bars
 
 from ..feedback import VideoWarning
 
 HUB_TIMEOUT = 10
+VERBOSITY_VARIABLE = "VIDEO_LLMS_VERBOSITY"
+VERBOSITIES = ("error", "warning", "info", "debug")
+
+# The standard library's name for the logger of Python warnings.
+warnings_logger = logging.getLogger("py.warnings")
 
 
 @contextmanager
@@ -44,11 +50,20 @@ def offline_if_unreachable() -> Iterator[None]:
 
 @contextmanager
 def only_our_own_messages() -> Iterator[None]:
-    """Other libraries' notices are meant for programmers. Their download bars stay, on a terminal."""
-    os.environ.setdefault("DATASETS_VERBOSITY", "error")
-    transformers.logging.set_verbosity_error()
+    """Print our own warnings, and log those of other libraries, which are meant for programmers.
+
+    The log shows only errors unless `VIDEO_LLMS_VERBOSITY` says otherwise. Download bars stay, on a terminal.
+    """
+    verbosity = os.environ.get(VERBOSITY_VARIABLE, "").lower() or "error"
+    if verbosity not in VERBOSITIES:
+        raise ValueError(f"{VERBOSITY_VARIABLE} must be one of {', '.join(VERBOSITIES)}, got {verbosity!r}.")
+    level = logging.getLevelNamesMapping()[verbosity.upper()]
+    warnings_logger.setLevel(level)
+    transformers.logging.set_verbosity(level)
+    hub_logging.set_verbosity(level)
+    os.environ.setdefault("DATASETS_VERBOSITY", verbosity)  # datasets is imported later, if at all
+
     transformers.logging.disable_progress_bar()
-    hub_logging.set_verbosity_error()
     if sys.stderr.isatty():
         enable_progress_bars()
     with warnings.catch_warnings():
@@ -56,6 +71,8 @@ def only_our_own_messages() -> Iterator[None]:
         yield
 
 
-def _show_warning(message: Warning | str, category: type[Warning], *_: object) -> None:
+def _show_warning(message: Warning | str, category: type[Warning], filename: str, line: int, *_: object) -> None:
     if issubclass(category, VideoWarning):
         print(f"video-llms: warning: {message}", file=sys.stderr)
+    else:
+        warnings_logger.warning("%s:%d: %s: %s", filename, line, category.__name__, message)

@@ -6,13 +6,12 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ..media import draw_tracks, open_source, video_duration
-from ..media.encoding import SUFFIXES
-from ..pipelines.tracking import DEFAULT_DETECTOR
+from ..defaults import DEFAULT_DETECTOR, FILLS
 from ..tasks import TRACKING
-from ..text import check_text
-from ..tracking import FILLS
 from .common import add_answer_options, add_command, add_video_options, check_new_file, load_pipeline
+lazy from ..media import draw_tracks, open_source, video_duration
+lazy from ..media.encoding import SUFFIXES
+lazy from ..text import check_text
 
 
 def add_commands(commands: Any) -> None:

@@ -10,6 +10,7 @@ from typing import Any
 import xxhash
 lazy from datasets import Dataset, List, Video
 
+from ..defaults import MAX_BROKEN_SHARE as MAX_BROKEN_SHARE
 from ..media.sources import is_url, public_url
 from .errors import TableError
 from .in_memory import standard_row
@@ -19,7 +20,6 @@ from .tracks import track_labels
 type Table = Dataset | list[dict[str, Any]]
 
 ROWS_PER_READ = 64  # few enough that rows which hold whole videos fit in memory
-MAX_BROKEN_SHARE = 0.2  # of the clips, which training may skip
 LABEL_QUESTION = "What is happening?"
 
 

@@ -11,11 +11,12 @@ from typing import Any
 from datasets import Dataset
 from tqdm.auto import tqdm
 
+from ..defaults import MAX_BROKEN_SHARE
 from ..feedback import VideoWarning
 from ..media import Cue, VideoError, load_transcript, open_source, video_duration
 from ..media.whisper import DEFAULT_SPEECH_MODEL
 from .errors import TableError
-from .rows import MAX_BROKEN_SHARE, Segment, iterate_rows
+from .rows import Segment, iterate_rows
 from .tables import build_table, load_table
 
 MIN_SECONDS = 5.0
