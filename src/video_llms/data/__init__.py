@@ -1,4 +1,7 @@
-"""Users' tables, the benchmarks' formats, and rendered scenes. What imports `datasets` is left to its own module."""
+"""Users' tables, the benchmarks' formats, and rendered scenes.
+
+`load_table`, `load_benchmark` and `load_utterances` are not imported here, because `datasets` is slow to import.
+"""
 
 from .examples import Example
 from .folders import find_videos

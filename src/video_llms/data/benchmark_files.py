@@ -22,7 +22,7 @@ class BenchmarkFolder:
     """Finds annotation files and videos by name, at any depth.
 
     Attributes:
-        last_file: The file that was last asked for, to blame if its content is not as expected.
+        last_file: The file that was last asked for. An error about unexpected content names it.
     """
 
     def __init__(self, root: Path) -> None:
@@ -42,7 +42,7 @@ class BenchmarkFolder:
                 self._others[path.name].append(path)
 
     def video(self, name: str) -> Path | None:
-        """ActivityNet's videos go by their YouTube id, with or without `v_` before it."""
+        """The video with this stem. ActivityNet's are named by their YouTube id, with or without the prefix `v_`."""
         for stem in (name, f"v_{name}", name.removeprefix("v_")):
             if stem in self._videos:
                 return self._videos[stem][0]
@@ -53,13 +53,16 @@ class BenchmarkFolder:
         return [*self._videos.get(stem, ()), *sorted(self._frame_folders.get(stem, ()))]
 
     def named(self, name: str) -> Path | None:
+        """The first annotation file with exactly this name."""
         return self._others[name][0] if name in self._others else None
 
     def matching(self, pattern: str) -> list[Path]:
+        """The annotation files whose names match a glob pattern, in any letter case."""
         names = [name for name in self._others if fnmatchcase(name.lower(), pattern.lower())]
         return [path for name in names for path in self._others[name]]
 
     def file(self, pattern: str) -> Path:
+        """The one file that matches. It is an error if there are none, or several."""
         paths = self.matching(pattern)
         if len(paths) != 1:
             found = ", ".join(str(path.relative_to(self.root)) for path in paths) or "none"
@@ -84,14 +87,14 @@ class BenchmarkFolder:
 
 
 def read_annotations(path: Path, key_field: str) -> Iterator[Annotation]:
-    """The records of a table or a JSON list, without the empty ones. `key_field` tells the header from a title."""
+    """The records of a table or a JSON list, without empty ones. The header is the row that has `key_field`."""
     for where, cells in read_records(path, key_field):
         if any(str(value).strip() for _, value in cells if value is not None):
             yield Annotation(f"{path}: {where}", cells)
 
 
 class Annotation:
-    """One record. Its fields are found whatever their capitals and padding, and its errors name its file and row."""
+    """One record. Field names match regardless of letter case and spacing. Errors name the file and the row."""
 
     def __init__(self, where: str, cells: Sequence[Cell]) -> None:
         self.where = where
@@ -110,7 +113,9 @@ class Annotation:
 
     def optional_text(self, field: str) -> str | None:
         """None if the field is empty, or absent."""
-        return self.text_or_none(field) if _field_key(field) in self._values else None
+        if _field_key(field) not in self._values:
+            return None
+        return self.text_or_none(field)
 
     def text_or_none(self, field: str) -> str | None:
         """The field must be there, but may be empty."""
@@ -144,7 +149,7 @@ class Annotation:
         return float(text)
 
     def one_of[Key, Meaning](self, field: str, key: Key, meanings: Mapping[Key, Meaning]) -> Meaning:
-        """What `key`, which came from this field, stands for."""
+        """Look up `key`, which was read from `field`, in `meanings`. An unknown key is an error in that field."""
         if key not in meanings:
             raise self.error(f"{field!r} must be one of {', '.join(map(str, meanings))}, got {key!r:.40}")
         return meanings[key]
@@ -165,5 +170,5 @@ class Annotation:
 
 @lru_cache(maxsize=1024)
 def _field_key(header: str) -> str:
-    """`Video ID` is `video_id`. `videoID` is not, because Video-MME has both."""
+    """`Video ID` and `video_id` get the same key. `videoID` gets another, because Video-MME has both fields."""
     return re.sub(r"[\W_]+", " ", header.casefold()).strip()

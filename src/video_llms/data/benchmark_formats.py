@@ -1,4 +1,4 @@
-"""One short declaration for each benchmark. A row's `video` is the file's name without its suffix, or a Path."""
+"""A reader for each benchmark's annotation files. In the rows, `video` is a file's stem, or a `Path`."""
 
 import re
 from collections import defaultdict
@@ -18,9 +18,11 @@ CHARADES_LINE = re.compile(r"(?P<video>\S+)\s+(?P<start>\S+)\s+(?P<end>[^\s#]+)\
 
 @dataclass(frozen=True)
 class Benchmark:
-    """
+    """How a benchmark is read and scored.
+
     Attributes:
-        splits: Our name for each split, and the authors'. The first is the default.
+        read: Takes the folder and the authors' name for a split, and yields the rows.
+        splits: From our name for each split to the authors'. The first is the default.
         soft_accuracy: An answer is fully right only if two references give it.
         needs_judge: Answers are whole sentences, which exact match cannot score.
         finds_moments: The task is to find each caption's start and end, not to write the caption.
@@ -39,6 +41,8 @@ USUAL_SPLITS = {"test": "test", "validation": "val", "train": "train"}
 
 
 def benchmark(name: str, splits: dict[str, str] = USUAL_SPLITS, **options: bool) -> Callable[[Callable], Callable]:
+    """A decorator that registers a reader in `BENCHMARKS`. `options` are further fields of `Benchmark`."""
+
     def declare(read: Callable) -> Callable:
         BENCHMARKS[name] = Benchmark(name, read, splits, **options)
         return read
@@ -57,14 +61,19 @@ def _qa(video: str, question: str | None, answer: Any, kind: str | None = None, 
 
 
 def _caption(video: str, caption: Any, start: float | None, end: float | None) -> dict[str, Any]:
-    return {"video": video, "caption": caption, "start": start and float(start), "end": end and float(end)}
+    return {
+        "video": video,
+        "caption": caption,
+        "start": float(start) if start else start,
+        "end": float(end) if end else end,
+    }
 
 
 def _xu_questions(folder: BenchmarkFolder, split: str, video_name: Callable[[Annotation], str]) -> Rows:
-    """Xu et al. report accuracy by a question's first word."""
+    """The format of MSVD-QA and MSRVTT-QA. Their authors, Xu et al., report accuracy by a question's first word."""
     for record in folder.records(f"{split}_qa*.json", "question"):
         question = record.text_or_none("question")
-        first_word = question and question.split()[0]
+        first_word = question.split()[0] if question else None
         yield _qa(video_name(record), question, record.text_or_none("answer"), first_word, record.integer("id"))
 
 
@@ -73,8 +82,10 @@ def _msvd_qa(folder: BenchmarkFolder, split: str) -> Rows:
     mapping_file = folder.file("youtube_mapping.txt")
     names = {}
     for line in folder.text(mapping_file.name).splitlines():
-        if len(words := line.split()) == 2:
-            names[words[1]] = words[0]
+        words = line.split()
+        if len(words) == 2:
+            file_stem, short_name = words
+            names[short_name] = file_stem
 
     def video_name(record: Annotation) -> str:
         short_name = f"vid{record.integer('video_id')}"
@@ -127,9 +138,12 @@ def _ivqa(folder: BenchmarkFolder, split: str) -> Rows:
     for record in folder.records(f"{split}.csv", "video_id"):
         video = record.text("video_id")
         # Clips cut from the YouTube videos may carry their times in their names.
-        cut = f"{video}_{record.optional_text('start')}_{record.optional_text('end')}"
-        answers = [text for number in range(1, 6) if (text := record.text_or_none(f"answer{number}"))]
-        yield _qa(cut if folder.video(cut) else video, record.text_or_none("question"), answers or None)
+        stem_with_times = f"{video}_{record.optional_text('start')}_{record.optional_text('end')}"
+        if folder.video(stem_with_times):
+            video = stem_with_times
+        cells = [record.text_or_none(f"answer{number}") for number in range(1, 6)]
+        answers = [cell for cell in cells if cell]
+        yield _qa(video, record.text_or_none("question"), answers or None)
 
 
 @benchmark("videoinstruct-100k", {"train": "train"}, needs_judge=True)
@@ -141,7 +155,9 @@ def _videoinstruct(folder: BenchmarkFolder, split: str) -> Rows:
 
 VIDEO_CHATGPT_PARTS = {
     "test": "generic temporal consistency",
-    **{it: it for it in ("generic", "temporal", "consistency")},
+    "generic": "generic",
+    "temporal": "temporal",
+    "consistency": "consistency",
 }
 
 
@@ -149,8 +165,9 @@ VIDEO_CHATGPT_PARTS = {
 def _video_chatgpt(folder: BenchmarkFolder, split: str) -> Rows:
     """The two wordings of a consistency question are two rows with one id."""
     for part in split.split():
+        question_fields = ("Q1", "Q2") if part == "consistency" else ("Q",)
         for index, record in enumerate(folder.records(f"{part}_qa.json", "video_name")):
-            for field in ("Q1", "Q2") if part == "consistency" else ("Q",):
+            for field in question_fields:
                 yield _qa(
                     record.text("video_name"),
                     record.text_or_none(field),
@@ -162,9 +179,10 @@ def _video_chatgpt(folder: BenchmarkFolder, split: str) -> Rows:
 
 @benchmark("youcook2", {"validation": "validation", "train": "training"})
 def _youcook2(folder: BenchmarkFolder, split: str) -> Rows:
-    for video, it in folder.json("youcookii_annotations_trainval.json")["database"].items():
-        if it["subset"] == split:
-            yield from (_caption(video, step["sentence"], *step["segment"]) for step in it["annotations"])
+    for video, entry in folder.json("youcookii_annotations_trainval.json")["database"].items():
+        if entry["subset"] == split:
+            for step in entry["annotations"]:
+                yield _caption(video, step["sentence"], *step["segment"])
 
 
 @benchmark("vitt", {**USUAL_SPLITS, "validation": "dev"})
@@ -175,25 +193,32 @@ def _vitt(folder: BenchmarkFolder, split: str) -> Rows:
         video = record.text("id")
         if video in videos:
             tags = [(float(tag["timestamp"]) / 1000, tag["tag"]) for tag in record.value("annotations")]
-            ends = dict(pairwise(sorted({start for start, _ in tags})))
-            yield from (_caption(video, text, start, ends.get(start)) for start, text in tags)
+            starts = sorted({start for start, _ in tags})
+            end_by_start = dict(pairwise(starts))
+            for start, text in tags:
+                yield _caption(video, text, start, end_by_start.get(start))
 
 
 @benchmark("msrvtt-captions")
 def _msrvtt_captions(folder: BenchmarkFolder, split: str) -> Rows:
     """The videos come already cut, so their times in the YouTube originals are not used."""
-    for path in folder.matching("*videodatainfo*.json") or [folder.file("*videodatainfo*.json")]:
-        data, captions = folder.json(path.name), defaultdict(list)
-        for it in data["sentences"]:
-            captions[it["video_id"]].append(it["caption"])
-        videos = [it["video_id"] for it in data["videos"] if it["split"].startswith(split)]  # "val" or "validate"
-        yield from (_caption(video, captions[video], None, None) for video in videos if captions[video])
+    pattern = "*videodatainfo*.json"
+    # With no match, `file` raises the usual error.
+    for path in folder.matching(pattern) or [folder.file(pattern)]:
+        annotations = folder.json(path.name)
+        captions = defaultdict(list)
+        for sentence in annotations["sentences"]:
+            captions[sentence["video_id"]].append(sentence["caption"])
+        for video in annotations["videos"]:
+            is_in_split = video["split"].startswith(split)  # "val" also matches "validate"
+            if is_in_split and captions[video["video_id"]]:
+                yield _caption(video["video_id"], captions[video["video_id"]], None, None)
 
 
 @benchmark("activitynet-captions", {"validation": "val_1", "val_1": "val_1", "val_2": "val_2", "train": "train"})
 def _activitynet_captions(folder: BenchmarkFolder, split: str) -> Rows:
-    for video, it in folder.json(f"{split}.json").items():
-        for (start, end), sentence in zip(it["timestamps"], it["sentences"], strict=True):
+    for video, entry in folder.json(f"{split}.json").items():
+        for (start, end), sentence in zip(entry["timestamps"], entry["sentences"], strict=True):
             yield _caption(video, sentence.strip(), start, end)
 
 
@@ -201,11 +226,10 @@ def _activitynet_captions(folder: BenchmarkFolder, split: str) -> Rows:
 def _howto100m(folder: BenchmarkFolder, split: str) -> Rows:
     """One `caption.json`, or a CSV for each video."""
     if folder.matching("caption.json"):
-        for video, it in folder.json("caption.json").items():
-            lines = zip(it["text"], it["start"], it["end"], strict=True)
-            yield from (
-                _caption(video, text, start, end) for text, start, end in lines if isinstance(text, str) and text
-            )
+        for video, entry in folder.json("caption.json").items():
+            for text, start, end in zip(entry["text"], entry["start"], entry["end"], strict=True):
+                if isinstance(text, str) and text:
+                    yield _caption(video, text, start, end)
         return
     for path in folder.matching("*.csv"):
         if not path.name.lower().startswith(("howto100m", "task_ids")):
@@ -229,14 +253,18 @@ def _charades_sta(folder: BenchmarkFolder, split: str) -> Rows:
 
 @benchmark("perception-test", {"validation": "valid", "train": "train", "test": "test"})
 def _perception_test(folder: BenchmarkFolder, split: str) -> Rows:
-    """The grounded questions. Their answers have no text, so the tracks' labels serve. The test split has none."""
-    names = (f"grounded_question_{split}*.json", "annotations.json")
-    for video_id, video in folder.json(next(filter(folder.matching, names), names[0])).items():
-        for it in video.get("grounded_question", ()) if video["metadata"].get("split", split) == split else ():
-            row = {"video": video_id, "id": f"{video_id}/{it['id']}", "question": it["question"]}
+    """The grounded questions. An answer is a set of tracks, whose labels serve as its text. Test answers are hidden."""
+    pattern = f"grounded_question_{split}*.json"
+    if not folder.matching(pattern) and folder.matching("annotations.json"):
+        pattern = "annotations.json"
+    for video_id, video in folder.json(pattern).items():
+        if video["metadata"].get("split", split) != split:
+            continue
+        for question in video.get("grounded_question", ()):
+            row = {"video": video_id, "id": f"{video_id}/{question['id']}", "question": question["question"]}
             if split != "test":
                 try:
-                    tracks = parse_tracks(perception_test_answer(video, it)) or []
+                    tracks = parse_tracks(perception_test_answer(video, question)) or []
                 except ValueError as error:
                     raise TableError(f"{folder.last_file}: an answer to {row['id']} {error}.") from None
                 row |= {"tracks": tracks, "answer": track_labels(tracks)}

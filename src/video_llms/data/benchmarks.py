@@ -1,4 +1,4 @@
-"""`load_benchmark`: a benchmark's original files, as the same table that users' own data gives."""
+"""`load_benchmark`: read a benchmark's original files into a table with the same columns as `load_table` gives."""
 
 import os
 import warnings
@@ -23,9 +23,10 @@ EMPTY_TEXT = "whose question, answer or caption is empty"
 
 
 def find_benchmark(name: str) -> Benchmark:
-    """Capitals and hyphens make no difference, so `VideoMME` is `video-mme`."""
+    """Letter case, hyphens and underscores are ignored, so `VideoMME` is `video-mme`."""
+    plain_name = name.lower().replace("-", "").replace("_", "")
     for benchmark in BENCHMARKS.values():
-        if benchmark.name.replace("-", "") == name.lower().replace("-", "").replace("_", ""):
+        if benchmark.name.replace("-", "") == plain_name:
             return benchmark
     raise TableError(f"Unknown benchmark {name!r}. Choose from {', '.join(BENCHMARKS)}.")
 
@@ -42,20 +43,22 @@ def load_benchmark(
         keep_missing: Keep the rows whose video is not there. By default they are left out, with a warning.
     """
     benchmark = find_benchmark(name)
-    split = next(iter(benchmark.splits)) if split is None else split
-    if (own_name := benchmark.splits.get(SPLIT_NAMES.get(split, split))) is None:
+    if split is None:
+        split = next(iter(benchmark.splits))
+    authors_split = benchmark.splits.get(SPLIT_NAMES.get(split, split))
+    if authors_split is None:
         raise TableError(f"{name} has no split {split!r}. Choose from {', '.join(benchmark.splits)}.")
     folder = BenchmarkFolder(Path(root).expanduser().absolute())
     left_out: Counter[str] = Counter()
 
     def rows() -> Iterator[dict[str, Any]]:
         total = 0
-        for row in benchmark.read(folder, own_name):
+        for row in benchmark.read(folder, authors_split):
             total += 1
             path = _find_video(folder, row["video"])
             if path is None and not keep_missing:
                 left_out[MISSING_VIDEO] += 1
-            elif "tracks" not in row and any(column in row and not row[column] for column in TEXT_COLUMNS):
+            elif "tracks" not in row and _has_empty_text(row):
                 left_out[EMPTY_TEXT] += 1
             else:
                 yield {**row, "video": str(path or _missing_path(folder, row["video"]))}
@@ -73,6 +76,10 @@ def load_benchmark(
     for cause, count in left_out.items():
         warnings.warn(f"{name}: left out {count:,} rows {cause}, and kept {len(table):,}.", VideoWarning, stacklevel=2)
     return table
+
+
+def _has_empty_text(row: dict[str, Any]) -> bool:
+    return any(column in row and not row[column] for column in TEXT_COLUMNS)
 
 
 def _find_video(folder: BenchmarkFolder, video: str | Path) -> Path | None:

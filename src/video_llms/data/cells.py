@@ -1,4 +1,4 @@
-"""One cell as text, or as the list that was written into it."""
+"""Read one cell of a table: as text, or as a list that was serialised into it."""
 
 import ast
 import json
@@ -17,6 +17,7 @@ from .errors import TableError
 Cell = tuple[str, Any]
 
 QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
+# One token of a list or object, as JSON, Python or NumPy prints it.
 TOKEN = re.compile(
     rf"""(?P<text>{QUOTED})(?!['"])
     | \s+ | (?:array|np\.\w+)\( | (?:,\s*dtype=[^)]*)?\)  # spaces, and what NumPy wraps a value in
@@ -33,12 +34,13 @@ EMPTY = r"(?:(?:None|null|nan|NaN)[\s,]*)"
 LIST_OF_TEXTS = re.compile(
     rf"""\[\s*{EMPTY}*(?:\]|(?:np\.str_\()?['"].*['"]\)?[\s,]*{EMPTY}*\])|\[\s*['"].*\]\s*\]""", re.DOTALL
 )
+TUPLE_OF_TEXTS = re.compile(r"""\(['"].*\)""", re.DOTALL)
 WHOLE_NUMBER = re.compile(r"(?P<digits>\d{1,18}|[1-9]\d{0,2}([\s.,]\d{3}){1,5})([.,]0{1,2})?")
 
 
 @lru_cache(maxsize=1024)
 def header_words(header: str) -> str:
-    """A header in small letters and single spaces: `startTime`, `start_time` and `Start time:` are all alike."""
+    """A header as lower-case words. `startTime`, `start_time` and `Start time:` all give `start time`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", header)
     return re.sub(r"[\W_]+", " ", spaced.casefold()).strip()
 
@@ -58,7 +60,7 @@ def cell_text(value: Any, header: str) -> str | None:
 
 
 def whole_number(text: str, header: str) -> int:
-    """pandas and spreadsheets may write one with decimals, or with its digits in groups."""
+    """Parse an integer, which pandas or a spreadsheet may have written as `7.0` or `1,000`."""
     number = WHOLE_NUMBER.fullmatch(text)
     if number is None:
         raise TableError(f"the {header!r} cell must be a whole number, got {text!r:.40}")
@@ -82,15 +84,17 @@ def cell_structure(value: Any, header: str) -> Any:
     """The list or object in a cell of a column that is meant to hold one. Other values come back as they are."""
     if isinstance(value, str):
         text = value.strip()
-        if text[:1] + text[-1:] in ("[]", "{}") or re.fullmatch(r"""\(['"].*\)""", text, re.DOTALL):
+        is_list_or_object = text[:1] + text[-1:] in ("[]", "{}")
+        if is_list_or_object or TUPLE_OF_TEXTS.fullmatch(text):
             return parse_literal(text, header)
     return _without_arrays(value)
 
 
 def parse_literal(text: str, header: str) -> Any:
-    """Read a list or an object as JSON, Python or NumPy writes it. Numbers stay the text that they are."""
+    """Read a list or an object as JSON, Python or NumPy writes it. Numbers are kept as text."""
     if PLAIN_LIST.fullmatch(text):
-        return text.split(text[1])[1::2]
+        quote = text[1]
+        return text.split(quote)[1::2]  # every other piece lies between a pair of quotes
     try:
         return json.loads(_as_json(text))
     except SyntaxError, ValueError, RecursionError:
@@ -100,7 +104,10 @@ def parse_literal(text: str, header: str) -> Any:
 
 
 def _as_json(text: str) -> str:
-    """NumPy puts no commas in `['a' 'b']`, which Python itself would read as the one item `ab`."""
+    """Rewrite a literal as JSON, with missing commas added and trailing ones removed.
+
+    `ast.literal_eval` cannot be used: NumPy prints `['a' 'b']` without commas, which it would read as `['ab']`.
+    """
     pieces: list[str] = []
     for piece in _json_pieces(text):
         previous = pieces[-1] if pieces else "["
@@ -141,12 +148,12 @@ def _json_string(quoted: str) -> str:
     # JSON has the escape `\/`, which Python lacks. Python has `\x41`, which JSON lacks.
     with suppress(ValueError):
         return json.dumps(json.loads(quoted))
-    with warnings.catch_warnings(action="error"):  # an unknown escape
+    with warnings.catch_warnings(action="error"):  # Python only warns of an unknown escape, but we refuse it
         return json.dumps(ast.literal_eval(quoted))
 
 
 def _without_arrays(value: Any) -> Any:
-    """Rows in memory may hold tuples, or NumPy's arrays and numbers."""
+    """Convert the tuples, NumPy arrays and NumPy scalars of rows in memory to plain Python values."""
     if isinstance(value, tuple):
         return list(value)
     return value.tolist() if hasattr(value, "tolist") else value

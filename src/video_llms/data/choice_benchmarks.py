@@ -12,10 +12,10 @@ from .digests import file_digest
 from .errors import TableError
 
 PROTOCOL_COLUMNS = (
-    "letter",  # of the right option, as two options can have the same words
-    "groups",  # the row's place in each of the benchmark's breakdowns, other than by type
-    "subtitles",  # a file's `path` and `digest`, and the `offset` of the video's start in its times
-    "frame_rate",  # of a folder of frames
+    "letter",  # the right option's letter, which is needed because two options can have the same words
+    "groups",  # the row's category in each of the benchmark's breakdowns, other than `type`
+    "subtitles",  # a subtitle file's `path` and `digest`, and the `offset` at which the video starts in it
+    "frame_rate",  # for a video that is a folder of frames
 )
 
 NEXT_QA_TYPES = {
@@ -50,7 +50,7 @@ LONG_VIDEO_BENCH_SPLITS = {"validation": "lvb_val.json", "test": "lvb_test_wo_gt
 
 
 def _question(record: Annotation, options: Sequence[str], right: int | None) -> dict[str, Any]:
-    """`right` is the right option's place, or None where the answers are hidden."""
+    """`right` is the right option's index, or None where the answers are hidden."""
     if len(options) > len(LETTERS):
         raise record.error(f"has {len(options)} options, and there are only {len(LETTERS)} letters")
     row = {"question": record.text("question"), "choices": list(options)}
@@ -70,9 +70,9 @@ def _subtitles(path: Path | None, offset: float = 0.0) -> dict[str, Any] | None:
 def _video_mme(folder: BenchmarkFolder, split: str) -> Rows:
     for record in folder.records(f"{split}*.parquet", "question"):
         options = record.texts("options")
-        places = dict(zip(LETTERS, range(len(options)), strict=False))
-        right = record.one_of("answer", record.text("answer").upper(), places)
-        without_letters = [option.removeprefix(f"{LETTERS[place]}.").strip() for place, option in enumerate(options)]
+        index_by_letter = dict(zip(LETTERS, range(len(options)), strict=False))
+        right = record.one_of("answer", record.text("answer").upper(), index_by_letter)
+        without_letters = [option.removeprefix(f"{LETTERS[index]}.").strip() for index, option in enumerate(options)]
         yield _question(record, without_letters, right) | {
             "video": record.text("videoID"),
             "id": record.text("question_id"),
@@ -101,8 +101,8 @@ def _mvbench(folder: BenchmarkFolder, split: str) -> Rows:
             for index, record in enumerate(folder.records(f"{task}.json", "video")):
                 options = record.texts("candidates")
                 # Among equal options, the authors' code takes the last.
-                places = {option: place for place, option in enumerate(options)}
-                right = record.one_of("answer", record.text("answer"), places)
+                index_by_option = {option: option_index for option_index, option in enumerate(options)}
+                right = record.one_of("answer", record.text("answer"), index_by_option)
                 row = _question(record, options, right) | _mvbench_video(folder, source, record)
                 yield row | {"id": f"{task}-{index}", "type": task.replace("_", " ")}
 
@@ -114,19 +114,22 @@ def _mvbench_video(folder: BenchmarkFolder, source: str, record: Annotation) -> 
     for path in folder.all_videos(stem):
         parents = path.parent.relative_to(folder.root).parts
         is_in_source = any(parent == source or parent.startswith(f"{source}_") for parent in parents)
-        if not (is_in_source and f"/{path.parent.as_posix()}".endswith(name.parent.as_posix().strip("."))):
+        is_in_named_folder = f"/{path.parent.as_posix()}".endswith(name.parent.as_posix().strip("."))
+        if not (is_in_source and is_in_named_folder):
             continue
         row = {"video": path, "frame_rate": MVBENCH_FRAME_RATE if path.is_dir() else None}
         # A later release has these videos already cut, in folders such as `Charades_segment`.
         is_cut = any(parent.endswith("_segment") for parent in parents)
-        return row | record.times() if source in MVBENCH_TIMED_SOURCES and not is_cut else row
+        if source in MVBENCH_TIMED_SOURCES and not is_cut:
+            row |= record.times()
+        return row
     return {"video": folder.root / source / name}
 
 
 @benchmark("next-qa")
 def _next_qa(folder: BenchmarkFolder, split: str) -> Rows:
     for record in folder.records(f"{split}.csv", "video"):
-        options = [record.text_or_none(f"a{place}") or "" for place in range(5)]
+        options = [record.text_or_none(f"a{index}") or "" for index in range(5)]
         category, kind = record.one_of("type", record.text("type").upper(), NEXT_QA_TYPES)
         video = str(record.integer("video"))
         yield _question(record, options, record.integer("answer")) | {
@@ -146,7 +149,7 @@ def _egoschema(folder: BenchmarkFolder, split: str) -> Rows:
         name = record.text("q_uid")
         unasked.discard(name)
         if split == "test" or name in answers:
-            options = [record.text_or_none(f"option {place}") or "" for place in range(5)]
+            options = [record.text_or_none(f"option {index}") or "" for index in range(5)]
             yield _question(record, options, answers.get(name)) | {"video": name, "id": name}
     if unasked:
         raise TableError(
@@ -156,10 +159,10 @@ def _egoschema(folder: BenchmarkFolder, split: str) -> Rows:
 
 def _egoschema_answers(folder: BenchmarkFolder) -> dict[str, int]:
     answers = {}
-    for name, place in folder.json("subset_answers.json").items():
-        if isinstance(place, bool) or place not in (*range(5), *"01234"):
-            raise TableError(f"{folder.last_file}: the answer to {name} must be from 0 to 4, got {place!r:.40}.")
-        answers[name.strip()] = int(place)
+    for name, index in folder.json("subset_answers.json").items():
+        if isinstance(index, bool) or index not in (0, 1, 2, 3, 4, "0", "1", "2", "3", "4"):
+            raise TableError(f"{folder.last_file}: the answer to {name} must be from 0 to 4, got {index!r:.40}.")
+        answers[name.strip()] = int(index)
     return answers
 
 

@@ -1,4 +1,4 @@
-"""What a table's headers mean, and a record as a row with our own columns."""
+"""Recognise a table's headers, and convert each record to a row with the standard columns."""
 
 import os
 import re
@@ -20,7 +20,8 @@ COLUMNS = tuple(
     "video question answer caption label transcript next_transcript tracks choices start end type id".split()
 )
 TARGETS = ("answer", "caption", "label")
-MULTIPLE = (*TARGETS, "choices")
+LIST_COLUMNS = (*TARGETS, "choices")  # their cells may hold several texts
+# For each standard column, a pattern for the headers that mean it. It is matched against `header_words`.
 HEADERS = {
     "video": r"videos|video( ?(path|file|file ?name|url))?|file ?name",
     "question": r"question",
@@ -56,7 +57,10 @@ class CleanRecord:
 
 
 class LetterCheck:
-    """An answer `A` among the choices `B` and `A` is read as words, which is unsafe if other rows answer by letter."""
+    """Refuses a table in which it is unclear whether an answer is a letter or an option's words.
+
+    With the choices `B` and `A`, the answer `A` is read as words. That may be wrong if other rows answer by letter.
+    """
 
     def __init__(self) -> None:
         self._lettered_row: str | None = None
@@ -76,7 +80,7 @@ class LetterCheck:
 
 @lru_cache(maxsize=1024)
 def column_for(header: str) -> str | None:
-    """Our name for a user's column, whatever its capitals, spaces and punctuation. All times are "time"."""
+    """The standard name for a header, ignoring letter case and punctuation. Every column of times gives "time"."""
     words = header_words(header)
     for column, pattern in HEADERS.items():
         if re.fullmatch(pattern, words):
@@ -85,7 +89,10 @@ def column_for(header: str) -> str | None:
 
 
 def clean_record(cells: Iterable[Cell], split_turns: bool = False) -> CleanRecord:
-    """The known columns of a record. An empty cell is None, several answers are a list, and a letter is its choice."""
+    """Read the known columns of a record.
+
+    An empty cell becomes None, several answers become a list, and an option's letter becomes the option's words.
+    """
     found = defaultdict(list)
     for header, value in cells:
         if column := column_for(header):
@@ -94,9 +101,9 @@ def clean_record(cells: Iterable[Cell], split_turns: bool = False) -> CleanRecor
     time_cells = found.pop("time", None)
     conversation_cells = found.pop("conversation", ())
     bare_options = found.pop("bare option", ())
-    option_cells = found.pop("choices", None) or _if_options(bare_options)
+    option_cells = found.pop("choices", None) or _keep_if_option_series(bare_options)
 
-    row = {column: _read_column(column, own_cells) for column, own_cells in found.items()}
+    row = {column: _read_column(column, column_cells) for column, column_cells in found.items()}
     if time_cells:
         row |= read_times(time_cells)
     record = CleanRecord([row])
@@ -123,7 +130,8 @@ def _needed_columns(row: Row, needs_target: bool) -> list[str]:
         return ["question"]
 
     has_other_task = row.get("caption") or row.get("label")
-    if row.get("question") or row.get("answer") or ("question" in row and not has_other_task):
+    is_question_row = row.get("question") or row.get("answer") or ("question" in row and not has_other_task)
+    if is_question_row:
         return ["question", "answer"] if needs_target else ["question"]
     if has_other_task or not needs_target:
         return []
@@ -150,28 +158,35 @@ def _read_column(column: str, cells: Sequence[Cell]) -> Any:
             raise TableError(f"the 'tracks' cell {error}") from None
     text = cell_text(value, header)
     if column == "transcript" and isinstance(value, str):
-        return text or ""  # nothing is said, which differs from not knowing
+        return text or ""  # an empty transcript means that nothing is said, and None that it is unknown
     return text
 
 
 def _texts(cells: Sequence[Cell]) -> str | list[str] | None:
-    """Answers, captions or labels: a list if the table gives room for several."""
+    """Read answers, captions or labels. The result is a list if there are several columns or a list-valued cell."""
     texts = []
-    has_several = len(cells) > 1
+    needs_list = len(cells) > 1
     for header, value in cells:
         items = cell_list(value, header)
-        has_several = has_several or (items is not None and not isinstance(value, str))
-        for item in [value] if items is None else items:
+        if items is None:
+            items = [value]
+        elif not isinstance(value, str):
+            needs_list = True
+        for item in items:
             if text := cell_text(item, header):
                 texts.append(text)
     if not texts:
         return None
-    return texts if has_several or len(texts) > 1 else _as_one_text(texts[0])
+    if needs_list or len(texts) > 1:
+        return texts
+    return _as_one_text(texts[0])
 
 
 def _as_one_text(text: str | None) -> str | list[str] | None:
-    """Text that only looks like a list, such as a reply in JSON, goes inside one so that it is never taken apart."""
-    return [text] if text and is_written_list(text) else text or None
+    """Text that looks like a list, such as a reply in JSON, is wrapped in a list so that it is never parsed as one."""
+    if not text:
+        return None
+    return [text] if is_written_list(text) else text
 
 
 def _video(value: Any, header: str) -> Any:
@@ -196,18 +211,19 @@ def _video(value: Any, header: str) -> Any:
 
 
 def _listed_paths(paths: list[str], header: str) -> str | list[str] | None:
-    # One path speaks for all those with its suffix, so that thousands of frames need not be opened.
-    samples = {path.rpartition(".")[2]: path for path in paths}
-    if paths and all(map(is_still_image, samples.values())):
+    # Only one file with each suffix is opened, because there may be thousands of frames.
+    path_by_suffix = {path.rpartition(".")[2]: path for path in paths}
+    if paths and all(map(is_still_image, path_by_suffix.values())):
         return paths
     if len(paths) > 1:
         raise TableError(f"the {header!r} cell lists {len(paths)} files. A row takes one video, or a list of images")
-    return (paths[0] or None) if paths else None
+    return paths[0] if any(paths) else None
 
 
 def _conversation_rows(row: Row, cells: Sequence[Cell], split_turns: bool) -> list[Row]:
     if len(cells) > 1:
-        cells = [(header, value) for header, value in cells if value is not None and value != ""] or cells[:1]
+        filled_cells = [(header, value) for header, value in cells if value is not None and value != ""]
+        cells = filled_cells or cells[:1]
     if len(cells) > 1:
         raise TableError(f"{len(cells)} columns could be the conversation; rename all but one")
 
@@ -215,7 +231,8 @@ def _conversation_rows(row: Row, cells: Sequence[Cell], split_turns: bool) -> li
     turns = cell_structure(value, header)
     if not isinstance(turns, list) or not turns:
         has_own_task = any(row.get(column) for column in ("question", *TARGETS))
-        if has_own_task or not (turns or row.get("video")):
+        is_blank = not turns and not row.get("video")
+        if has_own_task or is_blank:
             return [row]
         raise TableError(f"the {header!r} cell must be a list of turns, each with its role and content")
 
@@ -229,9 +246,14 @@ def _conversation_rows(row: Row, cells: Sequence[Cell], split_turns: bool) -> li
         video = _video(named, header)
         if row.get("video") is None:
             row["video"] = video
-        elif video is not row["video"] and not (isinstance(video, str | list) and video == row["video"]):
+        elif not _is_same_video(video, row["video"]):
             raise TableError(f"the {header!r} cell names a second video. A row takes one video")
     return [_exchange_row(row, exchange, header) for exchange in conversation.exchanges]
+
+
+def _is_same_video(video: Any, other: Any) -> bool:
+    """Paths are compared by value. Frames in memory must be the same object."""
+    return video is other or (isinstance(video, str | list) and video == other)
 
 
 def _exchange_row(row: Row, exchange: Exchange, header: str) -> Row:
@@ -245,7 +267,7 @@ def _exchange_row(row: Row, exchange: Exchange, header: str) -> Row:
     return row | {"question": exchange.question, "answer": _as_one_text(exchange.answer) or row.get("answer")}
 
 
-def _if_options(cells: Sequence[Cell]) -> Sequence[Cell]:
+def _keep_if_option_series(cells: Sequence[Cell]) -> Sequence[Cell]:
     """Columns such as `A` or `a0` are options only in a series. A lone `a` is more likely an answer."""
     if not cells:
         return cells
@@ -254,7 +276,7 @@ def _if_options(cells: Sequence[Cell]) -> Sequence[Cell]:
 
 
 def _apply_choices(record: CleanRecord, choices: Choices | None) -> None:
-    """Models rank the choices' words and never see their letters, so the words are what they must learn."""
+    """Add the choices to each row, and replace an answer's letter by its words, because models never see letters."""
     for row in record.rows:
         row["choices"] = choices.texts if choices else None
         column = "answer" if row.get("question") else "label"
@@ -262,8 +284,9 @@ def _apply_choices(record: CleanRecord, choices: Choices | None) -> None:
             continue
 
         is_list = isinstance(row[column], list)
+        answers = row[column] if is_list else [row[column]]
         named = []
-        for answer in row[column] if is_list else [row[column]]:
+        for answer in answers:
             choice = choices.named_by(answer, column)
             by_letter = choices.at_letter(answer)
             if by_letter == choice and answer != choice:

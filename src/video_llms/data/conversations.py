@@ -1,4 +1,4 @@
-"""The `conversations` and `messages` layouts, as questions with their answers."""
+"""Read a `conversations` or `messages` cell as questions with their answers."""
 
 import re
 import reprlib
@@ -16,7 +16,7 @@ ROLES = {
 }
 # Where the video goes in the prompt. LLaVA's video data writes `<image>`.
 PLACEHOLDER = re.compile(r"\s*(?:<(?:video|image)>\s*)+")
-# The stock system message asks for nothing, and users do not send it with their questions.
+# The usual "You are a helpful assistant." is dropped: it asks for nothing, and is absent when the model is used.
 STOCK_INSTRUCTION = re.compile(r"you are( (an?|helpful|ai|video|assistant))+\.?", re.IGNORECASE)
 
 
@@ -31,11 +31,11 @@ class Exchange:
 @dataclass
 class Conversation:
     exchanges: list[Exchange]
-    videos: list[Any]  # those that the turns themselves name
+    videos: list[Any]  # the videos that are named inside the turns
 
 
 def read_conversation(turns: list, header: str) -> Conversation:
-    """A system message goes before the questions, because an example has no other place for it."""
+    """A system message is prefixed to the questions after it, because a row has no column for it."""
     conversation = Conversation(exchanges=[], videos=[])
     exchanges = conversation.exchanges
     instructions = []
@@ -51,7 +51,8 @@ def read_conversation(turns: list, header: str) -> Conversation:
                 instructions.append(text)
         elif role == "user" and not awaits_reply:
             question = PLACEHOLDER.sub(" ", text).strip()
-            exchanges.append(Exchange("\n".join([*instructions, question]).strip() or None))
+            question = "\n".join([*instructions, question]).strip()
+            exchanges.append(Exchange(question or None))
         elif role == "assistant" and awaits_reply:
             exchanges[-1].answer = text
         else:
@@ -69,7 +70,9 @@ def _role_and_content(turn: Any, where: str) -> tuple[str, Any]:
     if not isinstance(speaker, str) or speaker.casefold() not in ROLES:
         raise TableError(f"{where} must be from the user, the assistant or the system, got {reprlib.repr(speaker)}")
     content = turn.get("content")
-    return ROLES[speaker.casefold()], turn.get("value") if content is None else content
+    if content is None:
+        content = turn.get("value")
+    return ROLES[speaker.casefold()], content
 
 
 def _text_and_videos(content: Any, header: str, where: str) -> tuple[str, list[Any]]:
@@ -77,7 +80,8 @@ def _text_and_videos(content: Any, header: str, where: str) -> tuple[str, list[A
     if not isinstance(content, list):
         return cell_text(content, header) or "", []
 
-    texts, videos = [], []
+    texts = []
+    videos = []
     for part in content:
         kind = part.get("type") if isinstance(part, Mapping) else None
         if kind == "text":

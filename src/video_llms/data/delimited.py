@@ -1,4 +1,4 @@
-"""CSV and TSV files."""
+"""Read CSV and TSV files, and detect their header row, separator and quoting."""
 
 import csv
 import re
@@ -14,7 +14,7 @@ SEPARATORS = ",;\t|"
 HEADER_SEARCH_LINES = 100
 MAX_HEADER_CHARACTERS = 200
 MAX_CELL_CHARACTERS = 2**31 - 1  # the most that the csv module takes on every system
-# A whole cell in quotes, with doubled quotes inside: only a program that quotes cells writes this.
+# A whole cell in quotes, with doubled quotes inside. This proves that the file uses CSV quoting.
 ESCAPED_CELL = re.compile(r'"[^"]*(?:""[^"]*)+"')
 
 
@@ -33,7 +33,7 @@ def read_delimited(file: TextIO, key_column: str) -> Iterator[tuple[str, list[Ce
     line = skipped + 1
     try:
         header = next(reader)
-        # Spreadsheets add empty columns on the right. Text in them is still a cell that slipped.
+        # Spreadsheets add empty columns on the right. Text in one means that a separator has split a cell.
         width = 1 + max(index for index, name in enumerate(header) if name.strip())
         line += reader.line_num
         for cells in reader:
@@ -54,24 +54,35 @@ def _lines(file: TextIO, skipped: int) -> Iterator[str]:
 
 
 def _find_header(file: TextIO, key_column: str) -> tuple[int, str]:
-    """Of the first lines that name the key column, the one that names the most columns that we know."""
-    candidates = []
+    """The number of lines above the header, and the separator.
+
+    The header is the line, among the first, that names the key column and the most known columns.
+    """
+    best_header = None
+    best_rank = None
     for number, line in enumerate(islice(file, HEADER_SEARCH_LINES)):
         for separator in SEPARATORS:
             cells = [cell.strip(' "\r\n')[:MAX_HEADER_CHARACTERS] for cell in line.split(separator)]
             columns = set(map(column_for, cells))
-            if key_column in columns or header_words(key_column) in map(header_words, cells):
-                # Ordinary words such as "a" and "time" are no sign of a header.
-                known = columns - {None, "bare option", "time"}
-                candidates.append((len(known), len(cells), -number, separator))
-    if not candidates:
+            if key_column not in columns and header_words(key_column) not in map(header_words, cells):
+                continue
+            # Ordinary words such as "a" and "time" are no sign of a header.
+            known_columns = columns - {None, "bare option", "time"}
+            # Ties go to the line with more cells, and then to the earlier line.
+            rank = (len(known_columns), len(cells), -number, separator)
+            if best_rank is None or rank > best_rank:
+                best_rank = rank
+                best_header = (number, separator)
+    if best_header is None:
         raise TableError(f"there is no header row with a {key_column!r} column")
-    *_, negative_number, separator = max(candidates)
-    return -negative_number, separator
+    return best_header
 
 
 def _quotes_are_text(file: TextIO, skipped: int) -> bool:
-    """Spreadsheets quote a TSV's cells as in CSV. Most scripts join them with tabs, and leave quotes as they are."""
+    """Whether the quotes in a TSV file are ordinary characters.
+
+    Spreadsheets quote cells as in CSV, but most scripts just join the cells with tabs.
+    """
     header = next(_lines(file, skipped))
     if header.startswith('"'):
         return False
@@ -83,5 +94,5 @@ def _quotes_are_text(file: TextIO, skipped: int) -> bool:
         return True
     if num_rows == reader.line_num:
         return False
-    # A cell spans lines. If each line is a whole row, an open quote has swallowed the rows up to the next quote.
+    # With quoting, some cell spans several lines. If every line has all its cells, that was only an unmatched quote.
     return all(line.count("\t") == header.count("\t") for line in _lines(file, skipped) if line.strip())

@@ -1,4 +1,4 @@
-"""What tells a run's videos from those of an earlier run that had the same names."""
+"""Digests of videos and tables, by which a resumed run notices that a file has changed under the same name."""
 
 import hashlib
 import os
@@ -37,15 +37,15 @@ def video_digests(table: Table) -> dict[str, str | None]:
     """The `video_digest` of each video in a table, by the video's name."""
     digests = {}
     with ThreadPoolExecutor(READING_THREADS) as threads:
-        latest = []
+        pending = []
         for row in progress(iterate_rows(table), "Checking videos", "row", len(table)):
             name = Segment.of(row).name
             if name not in digests:
                 digests[name] = threads.submit(video_digest, row["video"])
-                latest.append(digests[name])
+                pending.append(digests[name])
             # Rows can hold whole videos, so only a few may wait for a thread.
-            if len(latest) > ROWS_PER_READ:
-                latest.pop(0).result()
+            if len(pending) > ROWS_PER_READ:
+                pending.pop(0).result()
     return {name: digest.result() for name, digest in digests.items()}
 
 
@@ -63,7 +63,7 @@ def file_digest(path: Path) -> str:
     if status.st_size <= LARGE_FILE_BYTES:
         return _hash_file(path)
 
-    # No write, however disguised, leaves ctime as it was.
+    # The digest is cached on disk by the file's version. Every write changes ctime, even if mtime is set back.
     version = f"{status.st_ino}-{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
     with suppress(OSError):
         if remembered := _digest_file(version).read_text(encoding="utf-8"):
@@ -94,7 +94,7 @@ def _source_digest(video: Any) -> str:
 
 def _path_digest(path: Path) -> str:
     if path.is_dir():
-        # The names give the frames their order.
+        # The names are included because they set the order of the frames.
         frames = sorted(filter(Path.is_file, path.iterdir()))
         return _combine([f"{frame.name} {file_digest(frame)}" for frame in frames if not frame.name.startswith(".")])
     if not path.is_file():
@@ -108,7 +108,7 @@ def _path_digest(path: Path) -> str:
 
 
 def _entity_tag(url: str) -> str | None:
-    """The server's own digest, which saves a download. GET is used because signed URLs refuse HEAD."""
+    """The ETag header, which saves a download. This uses GET because signed URLs refuse HEAD."""
     with requests.get(url, stream=True, timeout=DOWNLOAD_TIMEOUT) as response:
         response.raise_for_status()
         return response.headers.get("ETag")

@@ -1,4 +1,4 @@
-"""The examples that a row of a table gives to training."""
+"""Turn a row of a table into training examples."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
@@ -7,9 +7,10 @@ from .rows import Table, iterate_rows, question_and_references
 
 
 class Example(NamedTuple):
-    """
+    """One input and target for training.
+
     Attributes:
-        question: None asks for a caption.
+        question: The prompt, or None for a caption.
         answer: What the model learns to write.
         transcript: Speech that the model may read.
         task: `"answer"` for a label. `"forward"` or `"backward"` if the answer is speech that follows or precedes.
@@ -25,7 +26,7 @@ ExampleMaker = Callable[[Mapping[str, Any]], list[Any]]
 
 
 def labelled_examples(row: Mapping[str, Any]) -> list[Example]:
-    """One for each answer, caption or label."""
+    """One example for each answer, caption or label."""
     question, references = question_and_references(row)
     if not references:
         raise ValueError("There is no answer, caption or label to learn from.")
@@ -33,30 +34,48 @@ def labelled_examples(row: Mapping[str, Any]) -> list[Example]:
 
 
 def transcript_completion(row: Mapping[str, Any]) -> list[Example]:
-    """The first half of the transcript asks for the second."""
+    """An example whose prompt is the first half of the transcript, and whose target is the second half."""
     first, second = _halves(row.get("transcript") or "")
     return [Example(first, second, task="forward")] if first else []
 
 
 def bidirectional_generation(row: Mapping[str, Any]) -> list[Example]:
-    """The present utterance asks for the next, and the next for the present one. A lone utterance is halved."""
-    present, future = row.get("transcript") or "", row.get("next_transcript")
-    present, future = (present, future) if future else _halves(present)
-    return [Example(None, future, present, "forward"), Example(None, present, future, "backward")] if present else []
+    """Two examples: the next utterance from the present one, and the present one from the next.
+
+    An utterance with no next one is split in half, and the halves play those two parts.
+    """
+    present = row.get("transcript") or ""
+    future = row.get("next_transcript")
+    if not future:
+        present, future = _halves(present)
+    if not present:
+        return []
+    return [
+        Example(question=None, answer=future, transcript=present, task="forward"),
+        Example(question=None, answer=present, transcript=future, task="backward"),
+    ]
 
 
 def forward_generation(row: Mapping[str, Any]) -> list[Example]:
+    """Only the forward example of `bidirectional_generation`."""
     return bidirectional_generation(row)[:1]
 
 
 def table_texts(table: Table) -> Iterator[str]:
-    """What a new tokenizer is fitted to."""
+    """The texts on which a new tokenizer is trained. A question counts once for each of its answers."""
     for row in iterate_rows(table):
         question, references = question_and_references(row)
-        yield from filter(None, [*[question] * max(len(references), 1), *references, row.get("transcript")])
+        questions = [question] * max(len(references), 1)
+        for text in [*questions, *references, row.get("transcript")]:
+            if text:
+                yield text
 
 
 def _halves(text: str) -> tuple[str, str]:
-    """By words. A script that has no spaces is halved by its characters."""
-    parts, gap = (text.split(), " ") if " " in text or text.isascii() else (list(text), "")
-    return gap.join(parts[: len(parts) // 2]), gap.join(parts[len(parts) // 2 :])
+    """Split text at its middle word, or at its middle character in a script without spaces."""
+    if " " in text or text.isascii():
+        words = text.split()
+        middle = len(words) // 2
+        return " ".join(words[:middle]), " ".join(words[middle:])
+    middle = len(text) // 2
+    return text[:middle], text[middle:]

@@ -14,7 +14,7 @@ from ..media.stills import STILL_OR_ANIMATED_SUFFIXES, STILL_SUFFIXES, frames_in
 from .errors import TableError
 from .records import SUFFIXES, Record, read_records
 
-# What is known to lie beside videos: notes, features, unfinished downloads, and cameras' small copies.
+# Files that are often found beside videos: notes, features, unfinished downloads, and cameras' low-resolution proxies.
 OTHER_SUFFIXES = frozenset(
     ".aae .arrow .ass .bak .bup .crdownload .db .h5 .ifo .ini .json .jsonl .lock .log .lrf .lrv .ndjson .npy .npz "
     ".parquet .part .pkl .pt .pth .safetensors .srt .ssa .thm .tmp .vtt .xml .xmp .yaml .yml .zip".split()
@@ -29,7 +29,7 @@ PREVIEW_FOLDER = re.compile(r"_?(thumb|thumbnail|poster|preview|cover)s?|@eadir"
 def find_videos(folder: str | os.PathLike) -> list[Path]:
     """Every video under a folder, at any depth, in natural order: `2.mp4` comes before `10.mp4`.
 
-    A file whose suffix says nothing is opened to find out. A folder of numbered images is one video, unless there are
+    A file with an unknown suffix is opened to find out. A folder of numbered images is one video, unless there are
     video files as well. Other folders of images are left out with a warning.
 
     Raises:
@@ -51,7 +51,8 @@ def read_folder(folder: Path, split: str | None, needs_labels: bool) -> Iterator
 def read_files(folder: Path, files: Sequence[Path], needs_labels: bool) -> Iterator[tuple[Path, Iterator[Record]]]:
     """As `read_folder`, for only these files under the folder."""
     metadata = list(filter(is_metadata, files))
-    if len({path.parent for path in metadata}) < len(metadata):
+    metadata_folders = {path.parent for path in metadata}
+    if len(metadata_folders) < len(metadata):
         raise TableError(f"{folder}: has two metadata files in one folder; pass the one to use.")
     for path in metadata:
         yield path, read_records(path)
@@ -61,7 +62,7 @@ def read_files(folder: Path, files: Sequence[Path], needs_labels: bool) -> Itera
 
 
 def walk(folder: Path) -> Iterator[Path]:
-    """The files under `folder`, in order. Hidden ones, such as the `._` files that macOS leaves, are passed over."""
+    """The files under `folder`, in order. Hidden ones, such as the `._` files that macOS leaves, are skipped."""
 
     def refuse(error: OSError) -> None:
         raise TableError(f"{error.filename}: cannot be listed ({error.strerror}).")
@@ -69,7 +70,7 @@ def walk(folder: Path) -> Iterator[Path]:
     visited = set()
     for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
         real_path = os.path.realpath(parent)
-        if real_path in visited:  # a link has led back here
+        if real_path in visited:  # a symbolic link has led back here
             folders.clear()
             continue
         visited.add(real_path)
@@ -85,6 +86,7 @@ def is_metadata(path: Path) -> bool:
 
 
 def _split_folder(folder: Path, split: str | None) -> Path:
+    """The subfolder that holds a split, or the folder itself if it is not divided into splits."""
     splits = {SPLIT_NAMES[path.name.lower()]: path for path in folder.iterdir() if path.name.lower() in SPLIT_NAMES}
     if not split and len(splits) < 2:
         return folder
@@ -97,17 +99,17 @@ def _split_folder(folder: Path, split: str | None) -> Path:
 def _find_videos(folder: Path, files: Sequence[Path], refuse_doubtful: bool) -> list[Path]:
     image_folders = {path.parent for path in files if path.suffix.lower() in IMAGE_SUFFIXES}
     frame_folders = set(filter(is_frame_folder, image_folders))
-    # The images of a frame folder need not be opened one by one to see whether they move.
+    # The images of a frame folder need not be opened one by one to see whether they are animated.
     candidates = [
         path for path in files if path.parent not in frame_folders or path.suffix.lower() not in IMAGE_SUFFIXES
     ]
     videos = list(filter(_is_video_file, candidates))
 
-    video_names = {name for path in videos for name in (path.stem, path.name)}
+    video_names = {path.stem for path in videos} | {path.name for path in videos}
     doubtful = []
     for path in sorted(frame_folders):
         frames = frames_in_folder(path)
-        if _illustrates_videos(path, frames, video_names):
+        if _holds_previews(path, frames, video_names):
             continue
         # Beside video files, numbered images could as well be a camera's photos.
         if _are_numbered(frames) and not video_names:
@@ -131,8 +133,9 @@ def _is_video_file(path: Path) -> bool:
     if suffix in IMAGE_SUFFIXES:
         return not is_still_image(path)
     media_type = mimetypes.guess_file_type(path)[0] or ""
-    is_known_kind = media_type.startswith(("text/", "image/", "audio/")) and suffix not in (".ogg", ".mod", ".apng")
-    if suffix in OTHER_SUFFIXES or is_known_kind:
+    # These three suffixes are registered as audio or images, but can hold video.
+    is_other_media = media_type.startswith(("text/", "image/", "audio/")) and suffix not in (".ogg", ".mod", ".apng")
+    if suffix in OTHER_SUFFIXES or is_other_media:
         return False
     try:
         video_duration(path)
@@ -142,7 +145,7 @@ def _is_video_file(path: Path) -> bool:
     return True
 
 
-def _illustrates_videos(folder: Path, frames: Sequence[Path], video_names: set[str]) -> bool:
+def _holds_previews(folder: Path, frames: Sequence[Path], video_names: set[str]) -> bool:
     """Whether a folder holds thumbnails of video files, or the frames of one, and so is not another clip."""
     if not video_names:
         return False
@@ -170,20 +173,29 @@ def _labelled_records(folder: Path, videos: Sequence[Path], needs_labels: bool) 
     for video, names in zip(videos, subfolders, strict=True):
         cells: list[tuple[str, str | None]] = [("video", str(video.absolute()))]
         if len(levels) == 1:
-            cells.append(("label", names[levels[0]] if levels[0] < len(names) else None))
+            (level,) = levels
+            label = names[level] if level < len(names) else None
+            cells.append(("label", label))
         yield str(video.relative_to(folder)), cells
 
 
 def _label_levels(subfolders: Sequence[tuple[str, ...]]) -> list[int]:
     """The depths at which the folders' names could be the labels."""
     depth = max(map(len, subfolders), default=0)
-    names_at = [{names[level] for names in subfolders if level < len(names)} for level in range(depth)]
-
-    def is_date_or_split(name: str) -> bool:
-        return bool(DATE.fullmatch(name)) or name.lower() in SPLIT_NAMES
-
     levels = list(range(depth))
-    worded = [level for level in levels if not all(map(is_date_or_split, names_at[level]))]
-    varying = [level for level in levels if len(names_at[level]) > 1]
-    # Labels tell videos apart. Dates count as labels only where no other names could be.
-    return [level for level in worded if level in varying] or worded or varying or levels
+    worded_levels = []
+    varying_levels = []
+    for level in levels:
+        names = {path[level] for path in subfolders if level < len(path)}
+        if not all(map(_is_date_or_split, names)):
+            worded_levels.append(level)
+        if len(names) > 1:
+            varying_levels.append(level)
+
+    # A label must differ between videos. Dates and splits are taken as labels only if there is no other candidate.
+    best_levels = [level for level in worded_levels if level in varying_levels]
+    return best_levels or worded_levels or varying_levels or levels
+
+
+def _is_date_or_split(name: str) -> bool:
+    return bool(DATE.fullmatch(name)) or name.lower() in SPLIT_NAMES

@@ -1,4 +1,4 @@
-"""Rows that reach training or evaluation without going through `load_table`."""
+"""Standardise rows that reach training or evaluation without going through `load_table`."""
 
 import math
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ def standard_row(row: Row) -> Row:
     unknown = {}
     for header, value in row.items():
         column = column_for(header) if isinstance(header, str) else None
-        # A column that has our own name needs no help from one such as `file_name`.
+        # An alias such as `file_name` is left alone if the standard column is filled too.
         if column is None or (header != column and row.get(column) is not None):
             unknown[header] = value
         else:
@@ -28,7 +28,7 @@ def standard_row(row: Row) -> Row:
 
 
 def _is_standard(row: Row) -> bool:
-    """Most rows come from `load_table`, and are read many times, so they must be told apart cheaply."""
+    """Whether a row needs no cleaning. This must be quick, as most rows come from `load_table` and are read often."""
     if not _has_standard_headers(tuple(row)):
         return False
     for column, value in row.items():

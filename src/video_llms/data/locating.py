@@ -1,4 +1,4 @@
-"""From a row's `video` cell to something that can be opened from any working directory."""
+"""Resolve a row's `video` cell to an absolute path or a URL."""
 
 import os
 import reprlib
@@ -61,8 +61,11 @@ class VideoLocator:
             return video, False
         # os.path, because pathlib would take most of the time on a million rows.
         if isinstance(self._base, str):
-            return video if os.path.isabs(video) else f"hf://datasets/{self._base}/{video}", False  # noqa: PTH117
+            if os.path.isabs(video):  # noqa: PTH117
+                return video, False
+            return f"hf://datasets/{self._base}/{video}", False
 
+        # A table written on Windows has backslashes.
         for spelling in (video, video.replace("\\", "/")):
             path = os.path.join(self._base, spelling)  # noqa: PTH118
             if os.path.isfile(path):  # noqa: PTH113
@@ -75,7 +78,7 @@ class VideoLocator:
 
 
 def _extract(video: bytes) -> str:
-    """An embedded video as a file in the Hugging Face cache, so that a table never holds its videos in memory."""
+    """Write an embedded video to the Hugging Face cache, so that a table never holds its videos in memory."""
     path = cached_assets_path("video-llms", subfolder="videos") / xxhash.xxh3_128_hexdigest(video)
     if not path.exists():
         with written_whole(path) as file:

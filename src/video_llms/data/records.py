@@ -1,4 +1,4 @@
-"""Files as records. Every cell stays the text that it is; `columns` decides what it means."""
+"""Read a file's records. Cells are kept as text, and `columns` decides what they mean."""
 
 import io
 import json
@@ -23,9 +23,11 @@ Record = tuple[str, list[Cell]]
 
 
 def read_records(path: Path, key_column: str = "video", num_bytes: int | None = None) -> Iterator[Record]:
-    """
+    """Read a CSV, TSV, JSON, JSON Lines or Parquet file.
+
     Args:
-        key_column: It tells a header from a title above it, and a record from an object around records.
+        key_column: A column that every record has. It is used to find the header below any title, and to tell a JSON
+            record from an object that wraps a list of records.
         num_bytes: Read only this much of a text file.
     """
     suffix = path.suffix.lower()
@@ -37,7 +39,8 @@ def read_records(path: Path, key_column: str = "video", num_bytes: int | None = 
             return
         data = path.open("rb") if num_bytes is None else io.BytesIO(path.read_bytes()[:num_bytes])
         with io.TextIOWrapper(data, encoding="utf-8-sig", newline="") as file:
-            yield from _json(file, key_column) if "json" in suffix else read_delimited(file, key_column)
+            read = _json if "json" in suffix else read_delimited
+            yield from read(file, key_column)
     except UnicodeDecodeError:
         raise TableError(f"{path}: is not UTF-8 text. Save it as UTF-8 ('CSV UTF-8' in a spreadsheet).") from None
     except (TableError, pa.ArrowException) as error:
@@ -47,16 +50,18 @@ def read_records(path: Path, key_column: str = "video", num_bytes: int | None = 
 def _json(file: TextIO, key_column: str) -> Iterator[Record]:
     """JSON Lines if the first line is a whole record, whatever the file's suffix. Otherwise one JSON document."""
     decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=_constant)
-    first = next((line.strip() for line in file if line.strip()), "")
+    first_line = next((line.strip() for line in file if line.strip()), "")
     file.seek(0)
-    is_lines = first.startswith("{") and first.endswith("}")
-    for number, text in enumerate(file, 1) if is_lines else [(1, file.read())]:
+    is_lines = first_line.startswith("{") and first_line.endswith("}")
+    documents = file if is_lines else [file.read()]
+    for number, text in enumerate(documents, 1):
         if not text.strip():
             continue
         try:
             records = _unwrap(decoder.decode(text), key_column)
         except json.JSONDecodeError as error:
-            raise TableError(f"line {number if is_lines else error.lineno}: is not valid JSON ({error.msg})") from None
+            line_number = number if is_lines else error.lineno
+            raise TableError(f"line {line_number}: is not valid JSON ({error.msg})") from None
         except RecursionError:
             raise TableError(f"line {number}: the JSON is nested too deeply") from None
         for index, record in enumerate(records, 1):

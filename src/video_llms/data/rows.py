@@ -1,4 +1,4 @@
-"""What a row of a table means, to training and to evaluation alike."""
+"""Read and group the rows of a table, in the same way for training and for evaluation."""
 
 import sys
 from collections import defaultdict
@@ -16,7 +16,7 @@ from .errors import TableError
 from .in_memory import standard_row
 from .tracks import track_labels
 
-# A list is how rows whose videos are frames in memory come.
+# A list is needed for rows whose videos are frames in memory.
 type Table = Dataset | list[dict[str, Any]]
 
 ROWS_PER_READ = 64  # few enough that rows which hold whole videos fit in memory
@@ -41,29 +41,42 @@ class Segment:
 
     @property
     def name(self) -> str:
-        """Safe to print, and different for different videos."""
-        video, key = self.video, self.key[0]
+        """A name for messages and results. It holds no password, and differs between different videos."""
+        key = self._video_key
+        if isinstance(key, int):
+            return f"the video in memory at {key:#x}"
         if isinstance(key, tuple):
             digest = xxhash.xxh3_64_hexdigest(ascii(key).encode())
             return f"{len(key):,} frames from {Segment(key[0]).name}#{digest}"
-        name: Any = (video.get("path") or "") if isinstance(video, Mapping) else key
+
+        name: Any = key
+        if isinstance(self.video, Mapping):
+            name = self.video.get("path") or ""
         if isinstance(key, bytes):
-            return f"{name if isinstance(name, str) else ''}#{key.hex()[:16]}"
+            path = name if isinstance(name, str) else ""
+            return f"{path}#{key.hex()[:16]}"
         if is_url(name) and name != public_url(name):
             return f"{public_url(name)}#{xxhash.xxh3_64_hexdigest(name.encode())}"
-        return f"the video in memory at {key:#x}" if isinstance(key, int) else str(name)
+        return str(name)
 
     @property
     def key(self) -> tuple[Hashable, float | None, float | None]:
-        """Equal for rows on the same segment, found without opening it."""
+        """Equal for rows on the same segment. The video is not opened."""
+        return self._video_key, self.start, self.end
+
+    @property
+    def _video_key(self) -> str | bytes | tuple[str, ...] | int:
+        """A path, a digest of the bytes, the paths of the frames, or the id of an object in memory."""
         video = self.video
         if isinstance(video, Mapping):
             video = video.get("bytes") or video.get("path")
         if isinstance(video, bytes):
-            return xxhash.xxh3_128_digest(video), self.start, self.end
-        if isinstance(video, list | tuple) and video and all(isinstance(it, str | PathLike) for it in video):
-            return tuple(map(fspath, video)), self.start, self.end
-        return fspath(video) if isinstance(video, str | PathLike) else id(video), self.start, self.end
+            return xxhash.xxh3_128_digest(video)
+        if isinstance(video, str | PathLike):
+            return fspath(video)
+        if isinstance(video, list | tuple) and video and all(isinstance(frame, str | PathLike) for frame in video):
+            return tuple(map(fspath, video))
+        return id(video)
 
 
 def undecoded(table: Any) -> Any:
@@ -111,16 +124,20 @@ def _stored_rows(table: Table, indices: Sequence[int]) -> list[dict[str, Any]]:
 
 
 def _with_class_names(table: Any, rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A `ClassLabel` column holds numbers, with -1 for no label. It may also hold lists of them."""
+    """Replace the ids in each `ClassLabel` column, or list of them, by their names. The id -1 becomes None."""
     features = getattr(table, "features", None) or {}
     for column, feature in features.items():
-        names = getattr(getattr(feature, "feature", feature), "names", None)
+        item_feature = getattr(feature, "feature", feature)  # a list's items, or the feature itself
+        names = getattr(item_feature, "names", None)
         if names is None:
             continue
-        name_of = dict(enumerate(names)).get
+        name_by_id = dict(enumerate(names))
         for row in rows:
-            numbers = row[column].tolist() if hasattr(row[column], "tolist") else row[column]
-            row[column] = list(map(name_of, numbers)) if isinstance(numbers, list) else name_of(numbers)
+            ids = row[column].tolist() if hasattr(row[column], "tolist") else row[column]
+            if isinstance(ids, list):
+                row[column] = [name_by_id.get(class_id) for class_id in ids]
+            else:
+                row[column] = name_by_id.get(ids)
     return rows
 
 
@@ -138,21 +155,31 @@ def group_by_segment(table: Table, limit: int = sys.maxsize) -> list[list[int]]:
     groups = defaultdict(list)
     for index, row in enumerate(iterate_rows(table)):
         groups[Segment.of(row).key].append(index)
-    return [rows[first : first + limit] for rows in groups.values() for first in range(0, len(rows), limit)]
+    limited_groups = []
+    for indices in groups.values():
+        for first in range(0, len(indices), limit):
+            limited_groups.append(indices[first : first + limit])
+    return limited_groups
 
 
 def question_and_references(row: Mapping[str, Any]) -> tuple[str | None, list[str]]:
-    """What to ask (None, for a caption), and the right responses, if the row has any."""
+    """A row's question, which is None for a caption, and its right responses, which may be none."""
     if row.get("question") is not None:
-        question, references = row["question"], row.get("answer") or track_labels(row.get("tracks"))
+        question = row["question"]
+        references = row.get("answer") or track_labels(row.get("tracks"))
     elif row.get("label") is not None:
-        question, references = LABEL_QUESTION, row["label"]
+        question = LABEL_QUESTION
+        references = row["label"]
     else:
-        question, references = None, row.get("caption")
-    return question, [references] if isinstance(references, str) else list(references or ())
+        question = None
+        references = row.get("caption")
+    if isinstance(references, str):
+        return question, [references]
+    return question, list(references or ())
 
 
 def table_digest(table: Table) -> str:
+    """A digest of a table's cells. Videos count by their paths, and are not read."""
     digest = xxhash.xxh3_128()
     for row in iterate_rows(table):
         digest.update(ascii(row | {"video": Segment.of(row).key}).encode())

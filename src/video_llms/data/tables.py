@@ -25,7 +25,7 @@ from datasets import (
 )
 
 from .cells import Cell, cell_text
-from .columns import COLUMNS, MULTIPLE, LetterCheck, Row, check_row, clean_record, column_for
+from .columns import COLUMNS, LIST_COLUMNS, LetterCheck, Row, check_row, clean_record, column_for
 from .errors import TableError
 from .folders import find_videos, is_metadata, read_files, read_folder
 from .locating import VideoLocator
@@ -89,24 +89,27 @@ def load_table(
 def folder_questions(
     folder: str | os.PathLike, questions: Iterable[str], choices: Mapping[str, list[str]] | None = None
 ) -> Dataset:
-    """A table that asks the same questions of every video under a folder. `choices` has those of closed questions."""
-    asked = [{"question": question, "choices": (choices or {}).get(question)} for question in questions]
+    """A table that asks the same questions of every video under a folder. `choices` is keyed by question."""
+    choices = choices or {}
+    asked = [{"question": question, "choices": choices.get(question)} for question in questions]
     videos = [cell_text(str(path.absolute()), str(path)) for path in find_videos(folder)]
-    return build_table(({"video": video} | question for video in videos for question in asked), str(folder))
+    rows = ({"video": video} | question for video in videos for question in asked)
+    return build_table(rows, str(folder))
 
 
 def build_table(rows: Iterable[Row], name: str, extra_columns: Sequence[str] = ()) -> Dataset:
     """Move rows into Arrow a chunk at a time, so that they never all exist as Python objects."""
     chunks: list[pa.Table] = []
-    listed = {"choices"}
+    columns_with_lists = {"choices"}
     for chunk in batched(rows, CHUNK_ROWS, strict=False):
         if len(chunks) * CHUNK_ROWS >= MAX_ROWS:
             raise TableError(f"{name}: has over {MAX_ROWS:,} rows. Split it.")
-        cells = {column: [row.get(column) for row in chunk] for column in set().union(*chunk)}
-        # Until the last row is read, any of these columns may turn out to need lists.
-        for column in cells.keys() & MULTIPLE:
+        column_names = set().union(*chunk)
+        cells = {column: [row.get(column) for row in chunk] for column in column_names}
+        # Any of these columns may still turn out to need lists, so they hold lists until the last row is read.
+        for column in cells.keys() & LIST_COLUMNS:
             if any(isinstance(value, list) for value in cells[column]):
-                listed.add(column)
+                columns_with_lists.add(column)
             cells[column] = [[value] if isinstance(value, str) else value for value in cells[column]]
         # An Arrow column has one type, so paths and lists of frames are kept apart.
         videos = cells["video"]
@@ -120,9 +123,10 @@ def build_table(rows: Iterable[Row], name: str, extra_columns: Sequence[str] = (
     whole = pa.concat_tables(chunks, promote_options="permissive")
     columns = {"video": _video_column(whole)}
     for column in (*COLUMNS, *extra_columns):
-        if column in columns or column not in whole.column_names or whole[column].null_count == len(whole):
+        is_empty = column not in whole.column_names or whole[column].null_count == len(whole)
+        if column in columns or is_empty:
             continue
-        is_single = column in MULTIPLE and column not in listed
+        is_single = column in LIST_COLUMNS and column not in columns_with_lists
         columns[column] = pc.list_element(whole[column], 0) if is_single else whole[column]
     # Without a fingerprint, datasets would pickle the whole table to make one.
     return Dataset(pa.table(columns), fingerprint=uuid.uuid4().hex)
@@ -171,8 +175,9 @@ def _checked_rows(origin: Path | str, records: Iterator[Record], options: ReadOp
                 row["video"] = locator.locate(row)
             letters.add(record, where)
         except TableError as error:
-            # A missing column or video is reported once, not for each of its rows.
-            problems.setdefault(str(error) + (where if "cell" in str(error) else ""), f"{where}: {error}")
+            # A bad cell is reported for each row. A missing column or video is reported only once.
+            key = f"{error}{where}" if "cell" in str(error) else str(error)
+            problems.setdefault(key, f"{where}: {error}")
             if options.streaming or len(problems) == MAX_PROBLEMS:
                 break
         else:
@@ -183,7 +188,7 @@ def _checked_rows(origin: Path | str, records: Iterator[Record], options: ReadOp
 
 
 def _is_blank(row: Row, cells: list[Cell]) -> bool:
-    """A record that has cells, but none that we know, is not blank: its headers are wrong."""
+    """Whether a record is an empty row. One with text only in unknown columns is not: its headers are wrong."""
     if row.get("video") is not None or any(row.values()):
         return False
     return bool(row) or not any(value for _, value in cells)
@@ -200,7 +205,7 @@ def _read_from_hub(name: str, split: str | None, options: ReadOptions) -> Iterab
             raise TableError(f"{name}: name one of its splits ({', '.join(map(str, loaded))}).")
         ((split, loaded),) = loaded.items()
 
-    # pandas has turned 007 into 7, and None into nothing. Now that the files are known, read them again as text.
+    # datasets guesses types, so `007` has become 7 and `None` an empty cell. Read the files again as text.
     if loaded.info.builder_name == "csv":
         as_text = Features(dict.fromkeys(loaded.column_names or next(iter(loaded)), Value("string")))
         loaded = load_dataset(name, split=str(split), features=as_text, keep_default_na=False, streaming=streaming)
@@ -217,7 +222,7 @@ def _read_from_hub(name: str, split: str | None, options: ReadOptions) -> Iterab
 
 
 def _columns_with_guessed_types(features: Features | None) -> list[str]:
-    """The columns of ours that `datasets` has read as numbers or dates, which respells their text."""
+    """The known columns that `datasets` has read as numbers or dates, and whose text may therefore have changed."""
     columns = []
     for column, feature in (features or {}).items():
         item = feature.feature if isinstance(feature, List) else feature
@@ -227,7 +232,7 @@ def _columns_with_guessed_types(features: Features | None) -> list[str]:
 
 
 def _read_hub_json(name: str, split: str, features: Features | None) -> list[Part]:
-    """JSON files as we read them on disk. Empty if only `datasets` can, or if it has read them rightly."""
+    """Read a Hub data set's JSON files like local ones. Empty if `datasets` read them correctly, or if only it can."""
     if features is not None and not _columns_with_guessed_types(features):
         return []
     config = load_dataset_builder(name).config
@@ -245,7 +250,7 @@ def _read_hub_json(name: str, split: str, features: Features | None) -> list[Par
 
 
 def _read_hub_folder(name: str, split: str, options: ReadOptions) -> list[Part]:
-    """A `videofolder` as we read one on disk. Empty if only `datasets` can: for zip files, or a slice of a split."""
+    """Read a Hub `videofolder` like a local one. Empty if only `datasets` can: for zip files, or a sliced split."""
     urls = list(load_dataset_builder(name).config.data_files.get(split, ()))
     if not urls or any(url.lower().endswith(".zip") for url in urls):
         return []

@@ -1,4 +1,4 @@
-"""Which stretch of its video a row is about."""
+"""Find a row's start and end among its columns of times, whatever they are called."""
 
 import re
 import unicodedata
@@ -10,6 +10,7 @@ from typing import Any
 from .cells import Cell, cell_structure, cell_text, header_words
 from .errors import TableError
 
+# The words in a header that say which time its column holds.
 ROLES = {
     **dict.fromkeys("start starts starting begin begins beginning onset".split(), "start"),
     **dict.fromkeys("end ends ending stop stops finish".split(), "end"),
@@ -23,6 +24,7 @@ LOOSE_ROLES = {
     **dict.fromkeys("segment span window interval time times timestamp timestamps".split(), "span"),
     "offset": "offset",
 }
+# Words that may stand beside those without changing their meaning.
 FILLER_WORDS = set(
     "time timestamp stamp timecode ts t at of the point offset video clip segment seg event action moment "
     "scene window range s sec secs second seconds".split()
@@ -31,13 +33,14 @@ OTHER_UNITS = set(
     "ms msec millis millisecond milliseconds us ns frame frames idx index min mins minute minutes hours hh mm".split()
 )
 DATE_WORDS = {"date", "datetime", "day", "year"}
-# Such as `(mm:ss)` or `(h:mm:ss.ms)`, once its punctuation is gone.
+# A format in a header, such as `(mm:ss)` or `(h:mm:ss.ms)`, once its punctuation is gone.
 CLOCK_FORMAT = re.compile(r"\b(?P<hours>h{1,2} )?(m{1,2} ss?|min sec|minutes seconds)( (ms|s+|f{3,}|m{3}|0+))?\b")
+# The first word of a header such as `starttime` or `tend`.
 JOINED_WORDS = re.compile(r"\b(start|begin|end|stop)(?=time|sec|frame|ms\b)|\b(t|clip)(?=start|end|stop)")
 TIME = re.compile(r"((\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d{1,2})?)( ?s(ecs?|econds)?)?")
-# `1,200.25`, `1.200,25` or `1 200,25`. With both signs there, it is clear which is which.
+# `1,200.25`, `1.200,25` or `1 200,25`. With both a group separator and a decimal sign, these are unambiguous.
 GROUPED_SECONDS = re.compile(r"[1-9]\d{0,2}(?P<separator>[,. ])\d{3}(?!(?P=separator))[.,]\d+")
-# Wider than what we read, so that `1m30s` is refused and not ignored.
+# This matches more than `TIME` does, so that a cell such as `1m30s` is refused and not ignored.
 ANY_TIME = re.compile(r"[.,]?\d(?:[\d:.,; ]|[hms]|min|secs?|seconds)*")
 RANGE_SEPARATOR = re.compile(r"\s*(?:-+>|[-\u2013\u2014~]|to)\s*")
 
@@ -79,23 +82,24 @@ def time_header(header: str) -> TimeHeader | None:
         text = text.replace(clock[0], "")
 
     words = text.split()
-    named = [word for word in words if word in ROLES]
-    loosely_named = [word for word in LOOSE_ROLES if word in words]
-    if not (named or loosely_named) or DATE_WORDS.intersection(words):
+    role_words = [word for word in words if word in ROLES]
+    loose_role_words = [word for word in LOOSE_ROLES if word in words]
+    if not (role_words or loose_role_words) or DATE_WORDS.intersection(words):
         return None
-    name = (named or loosely_named)[0]
+    name = (role_words or loose_role_words)[0]
     role = ROLES.get(name) or LOOSE_ROLES[name]
-    if {ROLES[word] for word in named} >= {"start", "end"}:
+    roles = {ROLES[word] for word in role_words}
+    if "start" in roles and "end" in roles:
         role = "span"
 
-    other_words = set(words) - {name, *named} - FILLER_WORDS - OTHER_UNITS
-    if other_words and not named:
+    other_words = set(words) - {name, *role_words} - FILLER_WORDS - OTHER_UNITS
+    if other_words and not role_words:
         return None
     if role == "duration" and "video" in words:
         return None  # the length of the whole video
     return TimeHeader(
         role=role,
-        is_loose=not named or bool(other_words) or role == "span",
+        is_loose=not role_words or bool(other_words) or role == "span",
         has_other_unit=bool(OTHER_UNITS.intersection(words)),
         has_other_words=bool(other_words),
         clock_parts=clock_parts,
@@ -105,7 +109,9 @@ def time_header(header: str) -> TimeHeader | None:
 def read_times(cells: Sequence[Cell]) -> dict[str, float | None]:
     """The `start` and `end` in seconds that a row's time columns give. Either is left out if no column gives it."""
     by_role = _cells_by_role(cells)
-    starts, ends, durations = by_role["start"], by_role["end"], by_role["duration"]
+    starts = by_role["start"]
+    ends = by_role["end"]
+    durations = by_role["duration"]
     # Without both ends, a header such as `answer_start` is most likely about something else.
     if not (starts and (ends or durations)):
         starts = [cell for cell in starts if not cell.meaning.has_other_words]
@@ -117,7 +123,7 @@ def read_times(cells: Sequence[Cell]) -> dict[str, float | None]:
     if ends:
         times["end"] = _agreed_seconds(ends, "end")
 
-    # On its own, or beside two empty or two filled ends, a duration is the video's length and selects nothing.
+    # A duration gives the end of a row that has a start and no end. Otherwise it is the video's length.
     has_start = times.get("start") is not None or (starts and not ends)
     if has_start and times.get("end") is None:
         duration = _agreed_seconds(durations, "duration")
@@ -140,7 +146,7 @@ def _cells_by_role(cells: Sequence[Cell]) -> dict[str, list[TimeCell]]:
         elif not meaning.is_loose or _looks_like_time(value):
             by_role[meaning.role].append(TimeCell(header, cell_text(value, header), meaning))
 
-    # An offset ends what an onset starts, and starts what lasts for a duration.
+    # An "offset" is the end if there is a start column, as in onset and offset. Otherwise it is the start.
     offsets = by_role.pop("offset")
     if by_role["start"] and not by_role["end"]:
         by_role["end"] = offsets
@@ -167,9 +173,12 @@ def _looks_like_time(value: Any) -> bool:
 
 
 def _agreed_seconds(cells: Sequence[TimeCell], role: str) -> float | None:
-    """The one time that the columns for a role give. Ignoring a doubtful column could select the wrong stretch."""
+    """The time on which all the columns for one role agree.
+
+    A doubtful column is refused and not ignored, because that could select the wrong stretch of video.
+    """
     clear = [cell for cell in cells if not (cell.meaning.has_other_unit or cell.meaning.has_other_words)]
-    # A plainly named column that has a time needs no help from a loosely named one.
+    # Loosely named columns count only if no plainly named one has a time.
     plain = [cell for cell in clear if cell.text and not cell.meaning.is_loose]
     seconds = {cell.header: _seconds(cell.text, cell) for cell in plain or clear if cell.text}
     if len(set(seconds.values())) > 1:
@@ -210,4 +219,7 @@ def _fits_clock_format(parts: list[float], clock_parts: int | None) -> bool:
         return True
     if len(parts) == 1:
         return parts[0].is_integer() and parts[0] < 60
-    return len(parts) <= clock_parts or (parts[0] == 0 and parts[-1] != 0) or not any(parts)
+    if len(parts) <= clock_parts or not any(parts):
+        return True
+    # `00:01:05` is safe. A time that a spreadsheet has shifted would end in `:00`.
+    return parts[0] == 0 and parts[-1] != 0

@@ -1,4 +1,4 @@
-"""Labelled tracks: their form in a table, and the examples that they give."""
+"""Parse the labelled tracks in a table, and turn them into training examples."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,13 @@ import numpy as np
 
 
 class LabelledTrack(TypedDict):
-    """One `[x1, y1, x2, y2]` for each of the ascending `frame_ids`: in pixels, or shares of the frame if `relative`."""
+    """One object's true boxes.
+
+    Attributes:
+        frame_ids: The frames that have a box, in ascending order.
+        boxes: One `[x1, y1, x2, y2]` for each frame id.
+        relative: Whether the boxes are in shares of the frame's size. Otherwise they are in pixels.
+    """
 
     label: str | None
     frame_ids: list[int]
@@ -23,7 +29,7 @@ class GroundingExample(NamedTuple):
 
 
 def parse_tracks(cell: Any) -> list[LabelledTrack] | None:
-    """A `tracks` cell: a list, or its JSON, of what the pipeline returns or what the Perception Test stores."""
+    """Read a `tracks` cell: a list of tracks or its JSON, in the pipeline's format or the Perception Test's."""
     if isinstance(cell, str):
         try:
             cell = json.loads(cell) if cell.strip() else None
@@ -38,8 +44,9 @@ def parse_tracks(cell: Any) -> list[LabelledTrack] | None:
 
 
 def track_labels(tracks: Sequence[Mapping[str, Any]] | None) -> str | None:
-    """The answer, where a row gives none in words."""
-    return ", ".join(dict.fromkeys(track["label"] for track in tracks or () if track.get("label"))) or None
+    """The tracks' distinct labels as one text, which serves as the answer of a row that has no other."""
+    labels = [track["label"] for track in tracks or () if track.get("label")]
+    return ", ".join(dict.fromkeys(labels)) or None
 
 
 def relative_boxes(track: Mapping[str, Any], height: int, width: int) -> np.ndarray:
@@ -48,19 +55,25 @@ def relative_boxes(track: Mapping[str, Any], height: int, width: int) -> np.ndar
 
 
 def boxes_at(frame_ids: np.ndarray, known_ids: Sequence[float] | np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """Boxes between the known ones move in a straight line. Before and after them, they stand still."""
-    return np.stack([np.interp(frame_ids, known_ids, side) for side in boxes.T], 1)
+    """Interpolate linearly between the known boxes. Before the first and after the last, the box stays still."""
+    return np.stack([np.interp(frame_ids, known_ids, coordinate) for coordinate in boxes.T], axis=1)
 
 
 def grounding_examples(row: Mapping[str, Any]) -> list[GroundingExample]:
-    """One for each differently named track, since a sentence gets one tube. A lone track is named by the answer."""
+    """One example for each distinctly named track, because a grounder predicts one track for a sentence.
+
+    A row's only track is named by the answer. Several tracks are named by their labels.
+    """
     if row.get("tracks") is None or not row.get("question"):
         raise ValueError("A grounder learns from a question and its tracks.")
     answer = row.get("answer")
-    answer = answer[0] if isinstance(answer, list) else answer
-    named = {
-        (it["label"] if len(row["tracks"]) > 1 else None) or answer or it["label"]: it for it in row["tracks"][::-1]
-    }
+    if isinstance(answer, list):
+        answer = answer[0]
+    has_several_tracks = len(row["tracks"]) > 1
+    named = {}
+    for track in reversed(row["tracks"]):  # so that the first track with each name is the one that stays
+        name = (track["label"] or answer) if has_several_tracks else answer
+        named[name or track["label"]] = track
     return [GroundingExample(row["question"], name, track) for name, track in named.items()]
 
 
@@ -80,7 +93,9 @@ def _parse_track(track: Mapping[str, Any]) -> LabelledTrack:
     if not (np.isfinite(boxes).all() and (boxes[:, 2:] >= boxes[:, :2]).all()):
         raise ValueError("has a box that is not [x1, y1, x2, y2], with x1 <= x2 and y1 <= y2")
     relative = relative or bool(track.get("relative"))
-    if relative != (boxes.max() <= (2 if relative else 1)):
+    # Relative boxes may reach a little outside the frame. Pixel boxes that are all below 1 must be relative ones.
+    has_wrong_unit = boxes.max() > 2 if relative else boxes.max() <= 1
+    if has_wrong_unit:
         raise ValueError("must give pixels as `boxes`, and shares of the frame as `bounding_boxes`")
     label = track.get("label")
     if isinstance(label, list | Mapping):

@@ -1,4 +1,4 @@
-"""Narrated videos, cut into the utterances that pretraining learns from."""
+"""`load_utterances`: cut narrated videos into utterances, for pretraining."""
 
 import os
 import warnings
@@ -74,9 +74,13 @@ def join_cues(cues: Iterable[Cue], min_seconds: float) -> list[Cue]:
     """Join neighbours until each lasts `min_seconds`, but never across a silence that long."""
     joined: list[Cue] = []
     for cue in cues:
-        if joined and max(joined[-1].end - joined[-1].start, cue.start - joined[-1].end) < min_seconds:
-            last = joined.pop()
-            cue = Cue(last.start, max(last.end, cue.end), f"{last.text} {cue.text}")
+        if joined:
+            last = joined[-1]
+            is_short = last.end - last.start < min_seconds
+            is_close = cue.start - last.end < min_seconds
+            if is_short and is_close:
+                joined[-1] = Cue(last.start, max(last.end, cue.end), f"{last.text} {cue.text}")
+                continue
         joined.append(cue)
     return joined
 
@@ -84,20 +88,36 @@ def join_cues(cues: Iterable[Cue], min_seconds: float) -> list[Cue]:
 def _video_rows(
     video: str, segments: dict[Segment, str | None], min_seconds: float, speech_model: str | None
 ) -> list[dict[str, Any]]:
-    """Segments with a transcript follow on from each other. Each without one is a passage of its own."""
+    """The rows for one video, given each of its segments with its transcript, if the table has one.
+
+    An utterance's next one is looked for within its passage. The segments that have transcripts form one passage
+    together. Each other segment is a passage of its own, whose speech is looked up.
+    """
+    passages = []
+    given_cues = []
     with open_source(video) as opened:
         duration = video_duration(opened)
-        passages = [
-            load_transcript(opened, **segment.window, speech_model=speech_model)
-            for segment, text in segments.items()
-            if text is None
-        ]
-    given = sorted(Cue(it.start or 0.0, it.end or duration, text) for it, text in segments.items() if text)
-    return [row for cues in (*passages, given) for row in _rows(video, join_cues(cues, min_seconds), duration)]
+        for segment, text in segments.items():
+            if text is None:
+                passages.append(load_transcript(opened, **segment.window, speech_model=speech_model))
+            elif text:
+                given_cues.append(Cue(segment.start or 0.0, segment.end or duration, text))
+    passages.append(sorted(given_cues))
+
+    rows: list[dict[str, Any]] = []
+    for cues in passages:
+        rows += _rows(video, join_cues(cues, min_seconds), duration)
+    return rows
 
 
 def _rows(video: str, utterances: list[Cue], duration: float) -> Iterator[dict[str, Any]]:
     for present, future in zip_longest(utterances, utterances[1:]):
-        if present.start < min(present.end, duration):  # subtitles can run on after the picture
-            window = {"start": present.start, "end": min(present.end, duration)}
-            yield {"video": video, **window, "transcript": present.text, "next_transcript": future and future.text}
+        end = min(present.end, duration)  # subtitles can run on after the last frame
+        if present.start < end:
+            yield {
+                "video": video,
+                "start": present.start,
+                "end": end,
+                "transcript": present.text,
+                "next_transcript": future.text if future else None,
+            }

@@ -1,4 +1,4 @@
-"""Any source of video, as frames with their true times, sound and speech."""
+"""Read frames with their timestamps, sound and speech from any source of video, and write videos."""
 
 from .audio import SAMPLE_RATE, load_audio
 from .changes import load_changes

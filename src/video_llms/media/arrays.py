@@ -12,16 +12,18 @@ from .clip import Clip, Timeline, VideoError, checked_frame_rate
 from .images import image_pixels, read_image
 
 NAME = "<frames>"
+CHANNEL_COUNTS = (1, 3, 4)  # greyscale, RGB and RGBA
 
 
 class FrameVideo:
-    """A clip, read as if it were a file."""
+    """Gives a `Clip` the same interface as a video file."""
 
     name = NAME
 
     def __init__(self, clip: Clip) -> None:
         self._order = np.argsort(clip.timestamps, kind="stable")
-        self._frames, self.size = clip.frames, list(clip.frames.shape[-2:])
+        self._frames = clip.frames
+        self.size = list(clip.frames.shape[-2:])
         self.timeline = Timeline(np.asarray(clip.timestamps)[self._order], 0.0, clip.duration)
 
     def frames_at(self, times: Iterable[float]) -> Iterator[tuple[torch.Tensor, float]]:
@@ -34,21 +36,34 @@ def as_clip(frames: Sequence | np.ndarray | torch.Tensor, frame_rate: float | No
     frame_rate = checked_frame_rate(frame_rate)
 
     video = _stack(frames) if isinstance(frames, Sequence) else _as_tensor(frames)
-    if video.ndim == 3 and video.shape[0] != 3 and video.shape[-1] != 3:
-        video = video[:, None]
-    if video.ndim != 4 or video.numel() == 0 or not {video.shape[1], video.shape[3]} & {1, 3, 4}:
-        raise VideoError(f"{NAME}: expected the shape (T, 3, H, W) or (T, H, W, 3), got {tuple(video.shape)}")
-    if video.shape[1] != 3 and video.shape[3] in (1, 3, 4):
-        video = video.permute(0, 3, 1, 2)
-    video = video[:, :3].expand(-1, 3, -1, -1)
+    video = _as_uint8(_as_rgb_channels_first(video))
+    timestamps = np.arange(len(video)) / frame_rate
+    return Clip(video, timestamps.tolist(), duration=len(video) / frame_rate)
 
-    if video.dtype != torch.uint8:
-        top = 1 if video.is_floating_point() else 255
-        low, high = video.min().item(), video.max().item()
-        if not 0 <= low <= high <= top:
-            raise VideoError(f"{NAME}: {video.dtype} pixels must lie from 0 to {top}, got {low:g} to {high:g}")
-        video = (video * (255 / top)).round().to(torch.uint8)
-    return Clip(video, (np.arange(len(video)) / frame_rate).tolist(), len(video) / frame_rate)
+
+def _as_rgb_channels_first(video: torch.Tensor) -> torch.Tensor:
+    """Returns `(T, 3, H, W)`. Greyscale is repeated in each channel, and an alpha channel is dropped."""
+    is_greyscale_without_channels = video.ndim == 3 and video.shape[0] != 3 and video.shape[-1] != 3
+    if is_greyscale_without_channels:
+        video = video[:, None]
+    has_channels = video.ndim == 4 and (video.shape[1] in CHANNEL_COUNTS or video.shape[3] in CHANNEL_COUNTS)
+    if not has_channels or video.numel() == 0:
+        raise VideoError(f"{NAME}: expected the shape (T, 3, H, W) or (T, H, W, 3), got {tuple(video.shape)}")
+    is_channels_last = video.shape[1] != 3 and video.shape[3] in CHANNEL_COUNTS
+    if is_channels_last:
+        video = video.permute(0, 3, 1, 2)
+    return video[:, :3].expand(-1, 3, -1, -1)
+
+
+def _as_uint8(video: torch.Tensor) -> torch.Tensor:
+    if video.dtype == torch.uint8:
+        return video
+    white = 1 if video.is_floating_point() else 255
+    low = video.min().item()
+    high = video.max().item()
+    if not 0 <= low <= high <= white:
+        raise VideoError(f"{NAME}: {video.dtype} pixels must lie from 0 to {white}, got {low:g} to {high:g}")
+    return (video * (255 / white)).round().to(torch.uint8)
 
 
 def _stack(frames: Sequence) -> torch.Tensor:
@@ -67,6 +82,7 @@ def _as_tensor(pixels: Any) -> torch.Tensor:
     if isinstance(pixels, Image.Image):
         pixels = image_pixels(pixels)
     if isinstance(pixels, np.ndarray):
+        # torch needs an array that is contiguous and writeable. Any other is copied.
         return torch.from_numpy(np.require(pixels, requirements=["C", "W"]))
     if isinstance(pixels, torch.Tensor):
         return pixels.detach()

@@ -11,17 +11,31 @@ from .sources import EncodedVideo, VideoSource, open_source
 
 SAMPLE_RATE = 16_000
 MAX_SECONDS = 4 * 3600  # a gigabyte at 16 kHz
-CHANNEL_GAIN = math.sqrt(0.5)  # FFmpeg's own, which leaves a mono track at its level
-# Channels are out of phase when their difference has this many times the energy of their sum. Unrelated ones give 1.
-OUT_OF_PHASE = 4
+CHANNEL_GAIN = math.sqrt(0.5)  # FFmpeg's gain for a downmix to mono, which leaves a mono track at its level
+# Two channels are out of phase if their difference has this many times the energy of their sum.
+# For unrelated channels, the ratio is 1.
+OUT_OF_PHASE_RATIO = 4
 
 
 def load_audio(
     source: VideoSource, sample_rate: int = SAMPLE_RATE, start: float | None = None, end: float | None = None
 ) -> torch.Tensor:
-    """Mono samples from `start` to `end` seconds of playback, or until the sound ends. Empty if there is none."""
+    """Read a video's sound as mono float32 samples, on the same clock as its frames.
+
+    Args:
+        source: Anything that `load_video` takes.
+        sample_rate: Samples per second of the result.
+        start: Where to begin, in seconds of playback. By default, at the start.
+        end: Where to stop, in seconds of playback. By default, or if that is sooner, where the sound ends.
+
+    Returns:
+        A tensor of one dimension, which is empty if there is no sound.
+    """
     with open_source(source) as video:
-        if not isinstance(video, EncodedVideo) or (last := sound_end(video)) is None:
+        if not isinstance(video, EncodedVideo):
+            return torch.empty(0)
+        last = sound_end(video)
+        if last is None:
             return torch.empty(0)
         start = start or 0.0
         end = min(end or last, last)
@@ -39,9 +53,9 @@ def load_audio(
 
 
 def _mix(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """A badly wired microphone inverts one channel, and then the plain sum is silence."""
+    """Downmix to mono. A badly wired microphone inverts one channel, and then the plain sum would be silence."""
     total = left + right
     difference = left - right
-    if np.square(difference).sum() > OUT_OF_PHASE * np.square(total).sum():
+    if np.square(difference).sum() > OUT_OF_PHASE_RATIO * np.square(total).sum():
         return CHANNEL_GAIN * difference
     return CHANNEL_GAIN * total

@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn import functional as F
 
@@ -11,35 +12,44 @@ from .reader import FrameTransform, open_video, sampled_times
 from .sampling import SHORTEST_EVENT_SECONDS, Sampling
 from .sources import VideoSource
 
-# Differences are in shares of full brightness, between the cells of two frames' thumbnails.
-CELLS = 64
-STILL = 0.03  # of the cell that changed most: above a codec's noise, and below one new letter on a slide
-# A letter on a large screen is lost in those cells, so a frame that seems still is compared in 2 x 2 pixels too.
-STILL_DETAIL = 0.15
-SAME_SHOT = 0.15  # of the average 2 x 2 cells
+# Frames are compared by their thumbnails. All differences are shares of full brightness.
+THUMBNAIL_SIDE = 64
+# A frame is still if no pixel of its thumbnail differs by this much. It is above a codec's noise, and below the change
+# that one new letter makes on a slide.
+STILL_THRESHOLD = 0.03
+# A letter on a large screen is lost in a thumbnail, so a frame that seems still is also compared in blocks of 2 x 2.
+STILL_DETAIL_THRESHOLD = 0.15
+SAME_SHOT_THRESHOLD = 0.15  # for the mean difference between two thumbnails, at half their size
 
 
 def load_changes(source: VideoSource, transform: FrameTransform, **sampling: Any) -> Clip:
-    """As `load_video`, for ascending times, without two kinds of frame.
+    """As `load_video`, for ascending times, but without redundant frames.
 
-    One is still: no part of it differs from the last frame kept. The other is in the same shot as a kept frame just
-    before it, and the samples either side of it are too close for a two-second event to hide between them.
+    A frame is left out in two cases:
+
+    - It is still: no part of it differs from the last frame that was kept.
+    - The sample before it was kept and is in the same shot, and the samples are so close together that even a
+      two-second event cannot hide in the gap.
     """
-    frames, timestamps = [], []
+    frames = []
+    timestamps = []
     kept_frame = torch.empty(0)
-    kept = torch.full((3, CELLS, CELLS), math.inf)
-    follows_kept = False
+    kept_thumbnail = torch.full((3, THUMBNAIL_SIDE, THUMBNAIL_SIDE), math.inf)  # so the first frame always differs
+    previous_was_kept = False
     with open_video(source) as video:
         times = sampled_times(video, Sampling(**sampling))
-        is_dense = len(times) > 1 and 2 * max(times[1:] - times[:-1]) <= SHORTEST_EVENT_SECONDS + TIME_TOLERANCE
+        may_skip_one = len(times) > 1 and 2 * np.diff(times).max() <= SHORTEST_EVENT_SECONDS + TIME_TOLERANCE
         for frame, seconds in video.frames_at(times):
-            thumbnail = F.interpolate(frame[None], CELLS, mode="bilinear", antialias=True)[0] / 255
-            is_same_shot = F.avg_pool2d(thumbnail - kept, 2).abs().mean() < SAME_SHOT
-            is_spare = is_same_shot and is_dense and follows_kept
-            if not is_spare and (thumbnail - kept).abs().max() < STILL:
-                is_spare = _has_same_detail(frame, kept_frame)
-            if follows_kept := not is_spare:
-                kept = thumbnail
+            thumbnail = F.interpolate(frame[None], THUMBNAIL_SIDE, mode="bilinear", antialias=True)[0] / 255
+            difference = thumbnail - kept_thumbnail
+            is_same_shot = F.avg_pool2d(difference, 2).abs().mean() < SAME_SHOT_THRESHOLD
+            is_redundant = is_same_shot and may_skip_one and previous_was_kept
+            if not is_redundant and difference.abs().max() < STILL_THRESHOLD:
+                is_redundant = _has_same_detail(frame, kept_frame)
+
+            previous_was_kept = not is_redundant
+            if not is_redundant:
+                kept_thumbnail = thumbnail
                 kept_frame = frame
                 frames.append(transform(frame))
                 timestamps.append(seconds)
@@ -47,8 +57,8 @@ def load_changes(source: VideoSource, transform: FrameTransform, **sampling: Any
 
 
 def _has_same_detail(frame: torch.Tensor, other: torch.Tensor) -> bool:
-    limit = 255 * STILL_DETAIL
-    # No average can be over the limit unless a pixel is, and whole numbers are quicker to compare.
+    limit = 255 * STILL_DETAIL_THRESHOLD
+    # A block's mean can exceed the limit only if one of its pixels does, and that is quicker to check, in uint8.
     if (torch.maximum(frame, other) - torch.minimum(frame, other)).max() < limit:
         return True
     difference = frame.float() - other

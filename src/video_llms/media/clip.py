@@ -1,4 +1,4 @@
-"""What the reader returns, and how it fails."""
+"""The reader's result types, and its error."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,8 @@ from numbers import Real
 import numpy as np
 import torch
 
-# Containers round times to their own clock, so a frame that starts this soon after an instant is the one shown at it.
+# Containers round timestamps to their time base. A frame that starts this many seconds after an instant, or fewer,
+# counts as on screen at that instant.
 TIME_TOLERANCE = 1e-4
 DEFAULT_FRAME_RATE = 24.0  # what transformers assumes for frames that come without times
 
@@ -45,7 +46,10 @@ class Timeline:
 
     Attributes:
         frame_times: When each frame that is shown between `start` and `end` first appears, in order.
-        keyframe_times: The same, for the frames of the whole video that decode without any others.
+        start: Where the stretch begins.
+        end: Where it ends.
+        keyframe_times: The times of the keyframes of the whole video. These decode without any other frame.
+        frame_pixels: The number of pixels in a frame, or 0 if frames need no decoding.
     """
 
     frame_times: np.ndarray
@@ -55,6 +59,7 @@ class Timeline:
     frame_pixels: int = 0
 
     def window(self, start: float, end: float) -> Timeline:
+        """The part of this timeline between two times. It always has at least one frame."""
         first = self.index_at(start)
         stop = int(np.searchsorted(self.frame_times, end - TIME_TOLERANCE))
         return replace(self, frame_times=self.frame_times[first : max(stop, first + 1)], start=start, end=end)

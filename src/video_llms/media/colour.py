@@ -1,4 +1,4 @@
-"""A decoded frame's samples to sRGB, with a player's guesses where the file does not say what they mean."""
+"""Convert decoded frames to sRGB. Where a file has no colour tags, this makes the same guesses as a player."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -18,13 +18,19 @@ PYAV_MATRICES = {
     "smpte240m": "smpte240m",
     "bt2020nc": "bt2020",
 }
-# By the number of luma samples across and down that share one chroma sample.
+# The pixel format for each chroma subsampling: how many luma samples, across and down, share one chroma sample.
 PLANAR_FORMATS = {(1, 1): "yuv444p", (2, 1): "yuv422p", (2, 2): "yuv420p", (1, 2): "yuv440p"}
 
 
 @dataclass(frozen=True)
 class Colours:
-    """What a frame's samples mean, by FFmpeg's names."""
+    """A frame's colour space, in FFmpeg's names.
+
+    Attributes:
+        matrix: The matrix from YUV to RGB.
+        primaries: The colour primaries, which set the gamut.
+        curve: The transfer characteristic.
+    """
 
     matrix: str
     primaries: str | None
@@ -41,7 +47,7 @@ def usual_matrix(height: int, width: int) -> str:
 
 
 def colour_tags(height: int, width: int) -> dict[str, str]:
-    """Encoder options for sRGB frames. The matrix is the usual one, so a format that drops tags is still right."""
+    """Encoder options for sRGB frames. The matrix is the one that players assume, in case a format drops the tags."""
     return {
         "colorspace": usual_matrix(height, width),
         "color_primaries": "bt709",
@@ -77,13 +83,16 @@ class RgbConverter:
 
     def _tag(self, raw: Any, name: str) -> str | None:
         """The frame's own tag, or else the container's."""
-        tags = (getattr(raw, name), getattr(self._parameters, name))
-        return next((tag for tag in tags if tag not in UNTAGGED), None)
+        for tag in (getattr(raw, name), getattr(self._parameters, name)):
+            if tag not in UNTAGGED:
+                return tag
+        return None
 
     def _apply_matrix(self, raw: Any, matrix: str, dtype: torch.dtype) -> torch.Tensor:
-        # torchcodec follows a frame's own tag, and otherwise always takes BT.601.
-        needs_another = raw.color_space in UNTAGGED and PYAV_MATRICES.get(matrix, "itu601") != "itu601"
-        if needs_another and (frame := _as_pyav_frame(raw)) is not None:
+        # torchcodec uses the frame's own tag, and BT.601 if it has none. For any other matrix, PyAV must convert.
+        needs_pyav = raw.color_space in UNTAGGED and PYAV_MATRICES.get(matrix, "itu601") != "itu601"
+        frame = _as_pyav_frame(raw) if needs_pyav else None
+        if frame is not None:
             return rotate_upright(self._reformat(frame, raw, matrix, dtype), raw)
         if dtype not in self._converters:
             self._converters[dtype] = require_torchcodec().decoders.ColorConverter("cpu", output_dtype=dtype)
@@ -114,18 +123,21 @@ def quarter_turns(raw: Any) -> int:
 
 
 def _as_pyav_frame(raw: Any) -> Any:
-    """None unless the frame is YUV, as only that has a matrix."""
+    """The same samples as a PyAV frame. None unless they are YUV, which is the only kind that needs a matrix."""
     if not raw.pixel_format.startswith(("yuv", "yuyv", "uyvy", "nv")):
         return None
     planes = raw.planes[:3]
     chroma_height, chroma_width = planes[1].shape
-    name = PLANAR_FORMATS.get((round(raw.width / chroma_width), round(raw.height / chroma_height)))
+    subsampling = (round(raw.width / chroma_width), round(raw.height / chroma_height))
+    name = PLANAR_FORMATS.get(subsampling)
     if name is None:
         return None
     if raw.pixel_format == "yuv420p" and raw.width % 2 == raw.height % 2 == 0:
-        return av.VideoFrame.from_dlpack(planes, format=name)  # nearly all video, and it needs no copy
+        return av.VideoFrame.from_dlpack(planes, format=name)  # the usual case, which needs no copy
 
-    frame = av.VideoFrame(raw.width, raw.height, name if raw.bit_depth == 8 else f"{name}{raw.bit_depth}le")
+    if raw.bit_depth != 8:
+        name += f"{raw.bit_depth}le"
+    frame = av.VideoFrame(raw.width, raw.height, name)
     for source, plane in zip(planes, frame.planes, strict=True):
         rows = torch.frombuffer(plane, dtype=source.dtype).view(plane.height, -1)
         rows[:, : plane.width] = source

@@ -14,15 +14,18 @@ from .reader import load_video
 from .sources import VideoSource
 
 COLUMNS = 4
-CELL_WIDTH, CELL_HEIGHT = 256, 144
-TITLE_HEIGHT, TEXT_SIZE = 24, 14
+CELL_WIDTH = 256
+CELL_HEIGHT = 144
+TITLE_HEIGHT = 24
+TEXT_SIZE = 14
 
 
 @dataclass(frozen=True)
 class Excerpt:
-    """
+    """A stretch of video, which gets one row of the sheet.
+
     Attributes:
-        title: Its parts, which are drawn side by side. A long one is cut.
+        title: Pieces of text, which are drawn side by side. A long piece is truncated.
     """
 
     video: VideoSource

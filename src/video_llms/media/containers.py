@@ -1,4 +1,4 @@
-"""What torchcodec cannot tell about a file, read from its bytes: chiefly that it stands alone, and is whole."""
+"""Checks on a container's bytes that torchcodec does not make: that it is complete, and opens no other files."""
 
 import re
 import struct
@@ -18,13 +18,15 @@ HEADER_BYTES = 4096
 MATROSKA = bytes.fromhex("1a45dfa3")
 ASF = bytes.fromhex("3026b2758e66cf11")
 ASF_FILE_PROPERTIES = bytes.fromhex("a1dcab8c47a9cf118ee400c00c205365")
+FLV_SIZE_KEY = b"\x08filesize\0"  # in the metadata, before a big-endian double
 MP4_FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"wide", b"free", b"styp")
-PACK_HEADER = bytes.fromhex("000001ba")
-# A transport packet starts with "G". It is 188 bytes long, or 192 from a camcorder, or 204 off the air.
+PACK_HEADER = bytes.fromhex("000001ba")  # starts an MPEG program stream
+# A transport packet starts with "G". It is 188 bytes long, or 192 from a camcorder, or 204 in a broadcast.
 TRANSPORT_PACKETS = re.compile(rb"(G.{187}){4}G|(G.{191}){4}G|(G.{203}){4}G", re.DOTALL)
 
 
 def check_container(video: EncodedVideo) -> None:
+    """Refuse a file that is empty, a playlist, or shorter than its header says."""
     size = file_size(video.file)
     head = read_at(video.file, 0, PROBE_BYTES)
     if not head:
@@ -51,14 +53,16 @@ def is_mpeg_stream(video: EncodedVideo) -> bool:
 
 
 def finished_size(video: EncodedVideo) -> float:
-    """The size that the file's header gives, if that was written after the last frame. 0 for a live recording."""
+    """The file's final size according to its header. 0 for a live recording, whose header does not know it."""
     head = read_at(video.file, 0, PROBE_BYTES)
-    is_in_fragments = head[4:8] in MP4_FIRST_BOXES and b"mvex" in head.partition(b"mdat")[0]
-    return 0 if is_in_fragments else _stated_size(video.file, head, file_size(video.file))
+    is_fragmented_mp4 = head[4:8] in MP4_FIRST_BOXES and b"mvex" in head.partition(b"mdat")[0]
+    if is_fragmented_mp4:
+        return 0
+    return _stated_size(video.file, head, file_size(video.file))
 
 
 def appended_files(video: EncodedVideo) -> list[int]:
-    """Where each further file of the same format starts, if whole files were put end to end."""
+    """If whole files of one format were concatenated, the position of each after the first."""
     size = file_size(video.file)
     head = read_at(video.file, 0, HEADER_BYTES)
     if head[4:8] in MP4_FIRST_BOXES:
@@ -67,8 +71,9 @@ def appended_files(video: EncodedVideo) -> list[int]:
     while 0 < (length := _stated_size(video.file, head, size)) < size:
         start = starts[-1] + int(length)
         following = read_at(video.file, start, HEADER_BYTES)
-        is_more_of_one_avi = following[8:12] == b"AVIX"
-        if start == starts[-1] or following[:4] != head[:4] or is_more_of_one_avi:
+        is_same_format = following[:4] == head[:4]
+        is_avi_extension = following[8:12] == b"AVIX"  # a large AVI goes on in further RIFF chunks
+        if start == starts[-1] or not is_same_format or is_avi_extension:
             break
         starts.append(start)
         head = following
@@ -76,7 +81,7 @@ def appended_files(video: EncodedVideo) -> list[int]:
 
 
 def _appended_mp4_files(file: IO[bytes], size: int) -> list[int]:
-    """A file starts at an `ftyp` box, and has both an index and media of its own."""
+    """A file starts at an `ftyp` box, and has both an index (`moov`) and media (`mdat`) of its own."""
     kinds_by_start: dict[int, set[bytes]] = {0: set()}
     current = 0
     for kind, start, _ in _mp4_boxes(file, size):
@@ -96,16 +101,20 @@ def _stated_size(file: IO[bytes], head: bytes, size: int) -> float:
     if head.startswith(b"RIFF"):
         length = int.from_bytes(head[4:8], "little") + 8
         return length if length < 2**32 else 0  # a streamed AVI leaves the length at its maximum
-    if head.startswith(ASF) and (at := head.find(ASF_FILE_PROPERTIES)) > 0:
-        return int.from_bytes(head[at + 40 : at + 48], "little")
-    if head.startswith(b"FLV") and (at := head.find(b"\x08filesize\0")) > 0:
-        return struct.unpack_from(">d", head.ljust(at + 18), at + 10)[0]
+    if head.startswith(ASF) and (position := head.find(ASF_FILE_PROPERTIES)) > 0:
+        # The size follows the object's id, its own length and the file's id.
+        return int.from_bytes(head[position + 40 : position + 48], "little")
+    if head.startswith(b"FLV") and (position := head.find(FLV_SIZE_KEY)) > 0:
+        value_position = position + len(FLV_SIZE_KEY)
+        padded_head = head.ljust(value_position + 8)
+        return struct.unpack_from(">d", padded_head, value_position)[0]
     return 0
 
 
 def _mp4_size(file: IO[bytes], size: int) -> int:
     """Where the last box that holds media or its index should end."""
-    return max((end for kind, _, end in _mp4_boxes(file, size) if kind in (b"mdat", b"moov", b"moof")), default=0)
+    ends = [end for kind, _, end in _mp4_boxes(file, size) if kind in (b"mdat", b"moov", b"moof")]
+    return max(ends, default=0)
 
 
 def _mp4_boxes(file: IO[bytes], size: int) -> Iterator[tuple[bytes, int, int]]:
@@ -114,7 +123,7 @@ def _mp4_boxes(file: IO[bytes], size: int) -> Iterator[tuple[bytes, int, int]]:
     while position + 8 <= size:
         header = read_at(file, position, 16)
         length = int.from_bytes(header[:4])
-        if length == 1:
+        if length == 1:  # the real length follows, in 64 bits
             length = int.from_bytes(header[8:])
         if length < 8:  # 0 means "to the end of the file"
             return
@@ -126,11 +135,12 @@ def _matroska_size(head: bytes) -> int:
     """Where the segment, which follows the header, should end. A live recording does not say."""
     end = 0
     for _ in ("header", "segment"):
-        at = end + 4
-        width = 9 - int.from_bytes(head[at : at + 1]).bit_length()
-        unknown = (1 << 7 * width) - 1
-        length = int.from_bytes(head[at : at + width]) & unknown
-        if length == unknown:
+        # An element is a four-byte id, a length and the content. The length's leading zeros give its width in bytes.
+        position = end + 4
+        width = 9 - int.from_bytes(head[position : position + 1]).bit_length()
+        value_mask = (1 << 7 * width) - 1
+        length = int.from_bytes(head[position : position + width]) & value_mask
+        if length == value_mask:  # all ones means "unknown"
             return 0
-        end = at + width + length
+        end = position + width + length
     return end

@@ -1,4 +1,4 @@
-"""Tracks drawn on a video, which keeps its timing and its sound."""
+"""Draw tracks on a video, and keep its timing and its sound."""
 
 import os
 from collections import defaultdict
@@ -18,6 +18,8 @@ MASK_OPACITY = 110  # of 255
 
 
 class Track(TypedDict):
+    """One tracked object, as the tracking pipeline returns it. Each list has an entry for each frame id."""
+
     label: str
     score: float
     frame_ids: list[int]
@@ -31,13 +33,15 @@ def draw_tracks(source: VideoSource, tracks: Sequence[Track], path: str | os.Pat
     marks = defaultdict(list)
     for index, track in enumerate(tracks):
         masks: Sequence[Mask | None] = track.get("masks") or [None] * len(track["boxes"])
+        colour = COLOURS[index % len(COLOURS)]
         for frame_id, box, mask in zip(track["frame_ids"], track["boxes"], masks, strict=True):
-            marks[frame_id].append((box, mask, track["label"], COLOURS[index % len(COLOURS)]))
+            marks[frame_id].append((box, mask, track["label"], colour))
 
     def paint(image: Image.Image, frame_id: int) -> None:
         for box, mask, label, colour in marks.get(frame_id, ()):
             if mask:
-                image.paste(colour, mask=Image.fromarray(decode_mask(mask).astype("uint8") * MASK_OPACITY))
+                opacity = decode_mask(mask).astype("uint8") * MASK_OPACITY
+                image.paste(colour, mask=Image.fromarray(opacity))
             draw_box(image, box, label, colour)
 
     encode_video(source, path, paint=paint)
@@ -46,8 +50,10 @@ def draw_tracks(source: VideoSource, tracks: Sequence[Track], path: str | os.Pat
 def draw_box(image: Image.Image, box: Sequence[float], label: str, colour: str) -> None:
     size = max(min(image.size) // 24, MIN_LABEL_PIXELS)
     ImageDraw.Draw(image).rectangle(list(box), outline=colour, width=max(size // 6, 1))
-    if label := " ".join(label.split()):
+    label = " ".join(label.split())
+    if label:
         tag = draw_label(label, size, colour)
-        # It sits on the box's top left corner, and moves in where that would cut it off.
+        # The label sits above the box's top left corner, unless that would put part of it outside the frame.
         left = max(min(round(box[0]), image.width - tag.width), 0)
-        image.paste(tag, (left, max(round(box[1]) - tag.height, 0)))
+        top = max(round(box[1]) - tag.height, 0)
+        image.paste(tag, (left, top))

@@ -1,4 +1,4 @@
-"""Write a video again as H.264 and AAC, with its timing and its sound. One frame is held at a time."""
+"""Re-encode a video as H.264 and AAC, with its timing and its sound. Only one frame is in memory at a time."""
 
 import heapq
 import math
@@ -25,9 +25,10 @@ from .sources import EncodedVideo, VideoSource, open_source
 from .streams import open_streams
 
 SUFFIXES = (".mp4", ".mov", ".mkv")
-CLOCK = Fraction(1, 90_000)
+TIME_BASE = Fraction(1, 90_000)
+AAC_LAYOUTS = {1: "mono", 6: "5.1"}  # by the number of channels; any other number becomes stereo
 
-# It draws on a frame, given the frame's number among those that are written.
+# A function that draws on a frame. It also gets the frame's number among those that are written.
 type Painter = Callable[[Image.Image, int], None]
 
 
@@ -44,49 +45,63 @@ def encode_video(
     with ExitStack() as stack:
         opened = stack.enter_context(open_source(source))
         video = stack.enter_context(open_video(opened))
-        output = stack.enter_context(av.open(str(stack.enter_context(written_whole(path)).absolute()), "w"))
-        # Without frames out of order, each keeps its own length, the last included.
-        options = {"crf": "20", "preset": "veryfast", "bf": "0"}
-        picture = output.add_stream("libx264", options=options | colour_tags(*video.size))
-        encoder = picture.codec_context
-        encoder.height, encoder.width = (side + side % 2 for side in video.size)  # most players need even sides
-        encoder.pix_fmt, encoder.time_base, picture.time_base = "yuv420p", CLOCK, CLOCK
+        partial_path = stack.enter_context(written_whole(path))
+        output = stack.enter_context(av.open(str(partial_path.absolute()), "w"))
+
         window = video.timeline.window(start, min(end, video.timeline.end))
-        packets = [_picture_packets(video, window, paint, picture)]
-        if isinstance(opened, EncodedVideo) and (last_sound := sound_end(opened)) and last_sound > start:
-            packets.append(_sound_packets(opened, start, min(end, last_sound), output))
-        for packet in heapq.merge(*packets, key=lambda packet: packet.pts * packet.time_base):
+        streams = [_video_packets(video, window, paint, _add_video_stream(output, *video.size))]
+        if isinstance(opened, EncodedVideo):
+            last_sound = sound_end(opened)
+            if last_sound and last_sound > start:
+                streams.append(_sound_packets(opened, start, min(end, last_sound), output))
+        for packet in heapq.merge(*streams, key=lambda packet: packet.pts * packet.time_base):
             output.mux(packet)
 
 
-def _picture_packets(video: Video, window: Timeline, paint: Painter | None, stream: Any) -> Iterator[Any]:
+def _add_video_stream(output: Any, height: int, width: int) -> Any:
+    # Without B-frames, every frame keeps its own duration, including the last.
+    options = {"crf": "20", "preset": "veryfast", "bf": "0"}
+    stream = output.add_stream("libx264", options=options | colour_tags(height, width))
+    stream.time_base = TIME_BASE
+    encoder = stream.codec_context
+    encoder.time_base = TIME_BASE
+    encoder.pix_fmt = "yuv420p"
+    # Most players need both sides to be even.
+    encoder.height = height + height % 2
+    encoder.width = width + width % 2
+    return stream
+
+
+def _video_packets(video: Video, window: Timeline, paint: Painter | None, stream: Any) -> Iterator[Any]:
     times = window.frame_times
-    # The first frame may have appeared before the window starts.
-    ticks = [max(round((time - window.start) / CLOCK), 0) for time in (*times, window.end)]
+    # The first frame may have appeared before the window starts, so its pts is raised to 0.
+    pts = [max(round((time - window.start) / TIME_BASE), 0) for time in (*times, window.end)]
+    duration_by_pts = {start: end - start for start, end in pairwise(pts)}
     encoder = stream.codec_context
     matrix = PYAV_MATRICES[usual_matrix(*video.size)]
-    lengths = {start: end - start for start, end in pairwise(ticks)}
 
-    def frames() -> Iterator[Any]:
-        for number, (pixels, _) in enumerate(progress(video.frames_at(times), "Writing", "frame", len(times))):
-            if ticks[number] < ticks[number + 1]:
-                image = to_pil_image(pixels)
-                if paint:
-                    paint(image, number)
-                frame = av.VideoFrame.from_image(image).reformat(
-                    encoder.width, encoder.height, "yuv420p", dst_colorspace=matrix, dst_color_range="MPEG"
-                )
-                frame.pts, frame.time_base = ticks[number], CLOCK
-                yield frame
-        yield None
+    def encode(frame: Any) -> Iterator[Any]:
+        for packet in stream.encode(frame):
+            packet.duration = duration_by_pts[packet.pts]
+            yield packet
 
-    for packet in (packet for frame in frames() for packet in stream.encode(frame)):
-        packet.duration = lengths[packet.pts]
-        yield packet
+    for number, (pixels, _) in enumerate(progress(video.frames_at(times), "Writing", "frame", len(times))):
+        if pts[number] >= pts[number + 1]:
+            continue  # the frame is on screen for no time
+        image = to_pil_image(pixels)
+        if paint:
+            paint(image, number)
+        frame = av.VideoFrame.from_image(image).reformat(
+            encoder.width, encoder.height, "yuv420p", dst_colorspace=matrix, dst_color_range="MPEG"
+        )
+        frame.pts = pts[number]
+        frame.time_base = TIME_BASE
+        yield from encode(frame)
+    yield from encode(None)  # flushes the encoder
 
 
 def _sound_packets(video: EncodedVideo, start: float, end: float, output: Any) -> Iterator[Any]:
-    """Encoded again, because not every container holds every codec."""
+    """The sound is re-encoded and not copied, because not every container can hold every codec."""
     sound_format = _closest_format(video)
     stream = output.add_stream("aac", rate=sound_format.rate, layout=sound_format.layout)
 
@@ -105,10 +120,10 @@ def _sound_packets(video: EncodedVideo, start: float, end: float, output: Any) -
 
 
 def _closest_format(video: EncodedVideo) -> SoundFormat:
-    """The format that the sound starts in, if every player takes it."""
+    """The format that the sound starts in, or the nearest one that every player supports."""
     with open_streams(split_recordings(video)[0]) as container:
         codec = getattr(container.streams.best("audio"), "codec_context", None)
         if codec is None:
             return SoundFormat(48_000, "stereo")
-        layout = {1: "mono", 6: "5.1"}.get(codec.channels, "stereo")
-        return SoundFormat(codec.rate if codec.rate in (44_100, 16_000) else 48_000, layout)
+        rate = codec.rate if codec.rate in (44_100, 16_000) else 48_000
+        return SoundFormat(rate, AAC_LAYOUTS.get(codec.channels, "stereo"))

@@ -1,4 +1,4 @@
-"""What files' names say: which are videos, and what order they come in."""
+"""Recognise video files by their suffixes, and sort files by the numbers in their names."""
 
 import re
 from collections.abc import Iterable
@@ -26,9 +26,10 @@ def in_natural_order(paths: Iterable[Path], decimals: bool = False) -> list[Path
         pieces = number.split(name.casefold())
         return [Decimal(piece) if index % 2 else piece for index, piece in enumerate(pieces)]
 
-    folder_keys = cache(name_key)  # thousands of files share their folders' names
+    cached_name_key = cache(name_key)  # thousands of files share their folders' names
 
     def path_key(path: Path) -> tuple[list[list[str | Decimal]], Path]:
-        return [*map(folder_keys, path.parts[:-1]), name_key(path.stem)], path
+        folder_keys = [cached_name_key(folder) for folder in path.parts[:-1]]
+        return [*folder_keys, name_key(path.stem)], path
 
     return sorted(paths, key=path_key)

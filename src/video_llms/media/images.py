@@ -11,7 +11,7 @@ from PIL import Image, ImageOps
 
 from .clip import Timeline, VideoError
 
-FORMATS_WITH_PREVIEWS = ("MPO",)  # a phone's JPEG can hold further pictures, which are no animation
+FORMATS_WITH_PREVIEWS = ("MPO",)  # a phone's JPEG can hold further pictures without being an animation
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class ImageFiles:
 
 
 class ImageVideo:
-    """Image files, read as if they were one video file."""
+    """Gives image files the same interface as a video file."""
 
     def __init__(self, files: ImageFiles) -> None:
         self.name = files.name
@@ -51,7 +51,7 @@ class ImageVideo:
 
 
 def read_image(path: str | os.PathLike) -> np.ndarray:
-    """As `image_pixels`, for a file."""
+    """Read an image file. The result is as for `image_pixels`."""
     try:
         with Image.open(Path(path).expanduser()) as image:
             is_several = getattr(image, "is_animated", False) and image.format not in FORMATS_WITH_PREVIEWS

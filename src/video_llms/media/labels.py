@@ -1,4 +1,4 @@
-"""A label as a picture, in whichever script it is written."""
+"""Render a text label as an image, in whichever script it is written."""
 
 import io
 import unicodedata
@@ -14,8 +14,8 @@ lazy from anyascii import anyascii
 lazy from fontTools.ttLib import TTFont
 
 MAX_CHARACTERS = 80
-LINE_HEIGHT = 1.35  # of the text's size
-# For the scripts that our own font lacks. Pillow finds these by name in the system's folders.
+LINE_HEIGHT = 1.35  # as a multiple of the font size
+# For the scripts that the bundled font lacks. Pillow finds these by name in the system's folders.
 SYSTEM_FONTS = (
     "NotoSansCJK-Regular.ttc",  # Linux
     "NotoSansCJK-VF.ttc",
@@ -33,17 +33,20 @@ class _Font:
 
     @classmethod
     def read(cls, file: bytes) -> _Font:
-        return cls(file, frozenset(TTFont(io.BytesIO(file), fontNumber=0, lazy=True).getBestCmap()))
+        character_map = TTFont(io.BytesIO(file), fontNumber=0, lazy=True).getBestCmap()
+        return cls(file, frozenset(character_map))
 
 
 @lru_cache(maxsize=64)
 def draw_label(label: str, size: int, colour: str) -> Image.Image:
-    """Black text of this size on a coloured ground."""
+    """Black text of this size on a coloured background."""
     text = "".join(map(_drawable, unicodedata.normalize("NFC", label[:MAX_CHARACTERS])))
     # Characters that one font has are drawn together, so that they join and run in their script's direction.
     runs = []
     for font, characters in groupby(text, _font_for):
-        runs.append(("".join(characters), ImageFont.truetype(io.BytesIO((font or _own_font()).file), size)))
+        font = font or _bundled_font()
+        face = ImageFont.truetype(io.BytesIO(font.file), size)
+        runs.append(("".join(characters), face))
 
     padding = size // 6
     width = sum(face.getlength(run) for run, face in runs)
@@ -56,7 +59,7 @@ def draw_label(label: str, size: int, colour: str) -> Image.Image:
 
 
 def _drawable(character: str) -> str:
-    """What cannot be drawn is spelt in Latin letters."""
+    """The character, or its transliteration into Latin letters if it cannot be drawn."""
     # Pillow lays out Arabic and Hebrew only where the system has FriBiDi.
     would_be_reversed = unicodedata.bidirectional(character) in ("R", "AL") and not features.check("raqm")
     if would_be_reversed or _font_for(character) is None:
@@ -65,13 +68,16 @@ def _drawable(character: str) -> str:
 
 
 def _font_for(character: str) -> _Font | None:
-    if ord(character) in _own_font().code_points:
-        return _own_font()
-    return next((font for font in _system_fonts() if ord(character) in font.code_points), None)
+    if ord(character) in _bundled_font().code_points:
+        return _bundled_font()
+    for font in _system_fonts():
+        if ord(character) in font.code_points:
+            return font
+    return None
 
 
 @cache
-def _own_font() -> _Font:
+def _bundled_font() -> _Font:
     """FiraGO has Latin, Cyrillic, Greek, Arabic, Hebrew, Devanagari, Thai and Georgian."""
     return _Font.read(bytes(pymupdf_fonts.myfont("figo")))
 
@@ -81,5 +87,6 @@ def _system_fonts() -> list[_Font]:
     fonts = []
     for name in SYSTEM_FONTS:
         with suppress(OSError):  # it is not installed
-            fonts.append(_Font.read(Path(str(ImageFont.truetype(name).path)).read_bytes()))
+            path = Path(str(ImageFont.truetype(name).path))
+            fonts.append(_Font.read(path.read_bytes()))
     return fonts

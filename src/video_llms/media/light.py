@@ -1,24 +1,26 @@
-"""Fit high dynamic range and wide gamuts into sRGB, which is what the models were trained on.
+"""Tone-map HDR and convert wide gamuts to sRGB, which is what the models were trained on.
 
-The curves are those of ITU-R BT.2100, and the level of white is that of BT.2408.
+The transfer functions and their constants are from ITU-R BT.2100. The level of reference white is from BT.2408.
 """
 
 import torch
 
-PQ, HLG = "smpte2084", "arib-std-b67"
+# FFmpeg's names for the two HDR transfer functions.
+PQ = "smpte2084"
+HLG = "arib-std-b67"
 HDR_CURVES = (PQ, HLG)
 SDR_GAMMA = 2.2
-WHITE_NITS = 203  # a sheet of paper, in HDR video
+WHITE_NITS = 203  # reference white: the brightness of a sheet of paper in HDR video
 PQ_PEAK_NITS = 10_000
 HLG_PEAK_NITS = 1_000
-KNEE = 0.6  # light below this share of white is kept as it is, and all that is brighter shares the rest of the range
+KNEE = 0.6  # light below this share of white is unchanged, and brighter light is compressed into the remaining range
 BT2020_LUMA = (0.2627, 0.6780, 0.0593)
 # From linear light in each wide gamut, to linear light in BT.709, whose primaries are those of sRGB.
 TO_BT709 = {
     "bt2020": ((1.6605, -0.5876, -0.0728), (-0.1246, 1.1329, -0.0083), (-0.0182, -0.1006, 1.1187)),
     "smpte432": ((1.2249, -0.2249, 0.0), (-0.0421, 1.0421, 0.0), (-0.0196, -0.0786, 1.0983)),  # Display P3
 }
-BAND_PIXELS = 2**16  # a band of rows this large stays in the processor's cache through every step
+BAND_PIXELS = 2**16  # frames are converted in bands of rows of this size, which stay in the CPU's cache
 DARKEST = 1e-6  # in place of 0, which has no logarithm
 
 
@@ -32,12 +34,13 @@ def to_srgb(signal: torch.Tensor, curve: str | None, primaries: str | None) -> t
             light = torch.tensordot(torch.tensor(TO_BT709[primaries]), light, dims=1)
         if curve in HDR_CURVES:
             light = _compress_highlights(light)
-        output.copy_((255 * _power(light, 1 / SDR_GAMMA)).round().clamp(max=255))
+        encoded = 255 * _power(light, 1 / SDR_GAMMA)
+        output.copy_(encoded.round().clamp(max=255))
     return pixels
 
 
 def _to_light(signal: torch.Tensor, curve: str | None) -> torch.Tensor:
-    """Linear light, where 1 is white."""
+    """Undo the transfer function. The result is linear light, in which 1 is reference white."""
     if curve == PQ:
         root = _power(signal, 1 / 78.84375)
         light = _power((root - 0.8359375) / (18.8515625 - 18.6875 * root), 1 / 0.1593017578125)
@@ -52,7 +55,7 @@ def _to_light(signal: torch.Tensor, curve: str | None) -> torch.Tensor:
 
 
 def _compress_highlights(light: torch.Tensor) -> torch.Tensor:
-    """All three channels are scaled alike, which keeps the hue."""
+    """Reinhard tone mapping above the knee. All three channels are scaled alike, which keeps the hue."""
     brightest = light.amax(dim=0).clamp(min=KNEE)
     excess = (brightest - KNEE) / (1 - KNEE)
     compressed = KNEE + (1 - KNEE) * excess / (1 + excess)
@@ -60,5 +63,5 @@ def _compress_highlights(light: torch.Tensor) -> torch.Tensor:
 
 
 def _power(values: torch.Tensor, exponent: float) -> torch.Tensor:
-    """Several times faster than `pow`."""
+    """`values ** exponent`, by way of a logarithm, which is several times faster than `pow`."""
     return (values.clamp(min=DARKEST).log() * exponent).exp()

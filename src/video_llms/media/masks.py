@@ -6,7 +6,8 @@ import numpy as np
 
 
 class Mask(TypedDict):
-    """
+    """An object's pixels in one frame, in run-length encoding.
+
     Attributes:
         size: The frame's height and width.
         counts: The lengths of the runs of background and object in turn, down each column from the left.
@@ -19,7 +20,8 @@ class Mask(TypedDict):
 def encode_mask(pixels: np.ndarray) -> Mask:
     columns = pixels.ravel(order="F")
     changes = np.flatnonzero(np.diff(columns, prepend=False))
-    return Mask(size=list(pixels.shape), counts=np.diff(changes, prepend=0, append=len(columns)).tolist())
+    run_lengths = np.diff(changes, prepend=0, append=len(columns))
+    return Mask(size=list(pixels.shape), counts=run_lengths.tolist())
 
 
 def decode_mask(mask: Mask) -> np.ndarray:

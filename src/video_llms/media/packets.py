@@ -1,4 +1,4 @@
-"""Where each frame of an MPEG transport or program stream lies, in time and in the file."""
+"""Scan an MPEG transport or program stream for the time and the byte position of each packet."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ from .streams import open_streams, read_only
 
 @dataclass(frozen=True)
 class FrameIndex:
-    """A stream's frames in the order that they are shown. Times are on its own clock, or NaN if it has none."""
+    """A stream's frames in display order. Times are in seconds on its own clock, or NaN if it has none."""
 
     times: np.ndarray
     durations: np.ndarray
@@ -20,7 +20,7 @@ class FrameIndex:
 
 @dataclass(frozen=True)
 class Packets:
-    """A picture stream's packets in the order of the file. What a packet does not state is NaN."""
+    """A video stream's packets in file order. Times are in seconds. A value that a packet lacks is NaN."""
 
     positions: np.ndarray
     display_times: np.ndarray
@@ -29,13 +29,14 @@ class Packets:
     is_keyframe: np.ndarray
 
     def index(self) -> FrameIndex:
+        """The same packets in display order."""
         times = np.where(np.isnan(self.display_times), self.decode_times, self.display_times)
         order = np.argsort(times, kind="stable")
         return FrameIndex(times[order], self.durations[order], self.is_keyframe[order] > 0)
 
 
 def scan_packets(video: EncodedVideo) -> dict[int, Packets]:
-    """The packets of each picture stream, by the stream's number. Nothing is decoded."""
+    """The packets of each video stream, by the stream's number. Nothing is decoded."""
     rows = defaultdict(list)
     with open_streams(video) as container:
         if not container.streams.video:
@@ -47,8 +48,13 @@ def scan_packets(video: EncodedVideo) -> dict[int, Packets]:
                 )
         streams = {}
         for number, stream_rows in rows.items():
-            columns = np.array(stream_rows, dtype=float).T  # None becomes NaN
+            positions, pts, dts, durations, is_keyframe = np.array(stream_rows, dtype=float).T  # None becomes NaN
             time_base = container.streams[number].time_base
-            columns[1:4] = columns[1:4] * time_base.numerator / time_base.denominator
-            streams[number] = Packets(*columns)
+            streams[number] = Packets(
+                positions=positions,
+                display_times=pts * time_base.numerator / time_base.denominator,
+                decode_times=dts * time_base.numerator / time_base.denominator,
+                durations=durations * time_base.numerator / time_base.denominator,
+                is_keyframe=is_keyframe,
+            )
     return streams

@@ -1,4 +1,4 @@
-"""`load_video`, the one way in for every model."""
+"""`load_video`, through which every model reads its frames."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -64,28 +64,32 @@ def load_video(
     sampling = Sampling(num_frames, fps, timestamps, start, end)
     with open_video(source, frame_rate) as video:
         times = sampled_times(video, sampling)
+        # Frames are decoded in the order of time, and stored in the order that was asked for.
         order = np.argsort(times, kind="stable")
-        frames, shown_at = torch.empty(0), [0.0] * len(times)
-        for slot, (frame, seconds) in zip(order, video.frames_at(times[order]), strict=True):
-            frame = transform(frame) if transform else frame
+        frames = torch.empty(0)
+        shown_at = [0.0] * len(times)
+        for position, (frame, seconds) in zip(order.tolist(), video.frames_at(times[order]), strict=True):
+            if transform:
+                frame = transform(frame)
             if not len(frames):
                 frames = _allocate(video.name, frame, len(times), max_bytes)
-            frames[slot], shown_at[slot] = frame, seconds
+            frames[position] = frame
+            shown_at[position] = seconds
         return Clip(frames, shown_at, video.timeline.end)
 
 
 def video_duration(
     source: VideoSource, start: float | None = None, end: float | None = None, frame_rate: float | None = None
 ) -> float:
-    """When the video ends, or `end` if that is sooner. Raises as `load_video` does if either is at fault."""
+    """When the video ends, or `end` if that is sooner. A bad video, `start` or `end` raises as in `load_video`."""
     with open_video(source, frame_rate) as video:
-        sampled_times(video, Sampling(1, start=start, end=end))
+        sampled_times(video, Sampling(1, start=start, end=end))  # refuses a start past the end
         return min(video.timeline.end, end or video.timeline.end)
 
 
 @contextmanager
 def open_video(source: VideoSource, frame_rate: float | None = None) -> Iterator[Video]:
-    """For one pass over a video too long to hold: it has a `timeline`, a `size`, and `frames_at(times)`."""
+    """Open a video to read its frames one at a time. It has a `timeline`, a `size`, and `frames_at(times)`."""
     with open_source(source, frame_rate) as opened:
         if isinstance(opened, Clip):
             yield FrameVideo(opened)
@@ -104,18 +108,18 @@ def clear_cache() -> None:
 
 
 def sample_frames(video: Video, default_fps: float, **sampling: Any) -> np.ndarray:
-    """The numbers of the frames that `sampling` picks, each once. At a rate, the last frame is among them."""
+    """The distinct numbers of the frames that `sampling` picks. With `fps`, the window's last frame is added."""
     if all(sampling.get(name) is None for name in ("num_frames", "fps", "timestamps")):
         sampling["fps"] = default_fps
     times = sampled_times(video, Sampling(**sampling))
     if sampling.get("fps"):
-        times = np.append(
-            times, sampled_times(video, Sampling(start=sampling.get("start"), end=sampling.get("end")))[-1]
-        )
+        every_frame = sampled_times(video, Sampling(start=sampling.get("start"), end=sampling.get("end")))
+        times = np.append(times, every_frame[-1])
     return np.unique([video.timeline.index_at(time) for time in times])
 
 
 def sampled_times(video: Video, sampling: Sampling) -> np.ndarray:
+    """The times that `sampling` picks. An error names the video."""
     try:
         return sampling.times(video.timeline)
     except ValueError as error:

@@ -1,4 +1,4 @@
-"""Which instants of a video to read."""
+"""Choose the times at which to sample a video."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -73,6 +73,7 @@ class Sampling:
             raise ValueError(f"end ({self.end:g} s) must come after start ({self.start or 0:g} s).")
 
     def times(self, whole: Timeline) -> np.ndarray:
+        """The times to sample, in seconds, given the timeline of the whole video."""
         start = self.start or 0.0
         if start >= whole.end:
             raise ValueError(f"start={start:g} is past the end of the video, which lasts {whole.end:g} s")

@@ -17,11 +17,12 @@ ENGLISH = re.compile(r"eng?([-_].*)?")
 
 
 def read_speech_beside(video: Path) -> list[Cue] | None:
-    """From `clip.srt` or `clip.vtt` in any letter case, else the English or only one among names like `clip.en.vtt`.
+    """The speech in the video's subtitle file, or None if it has none.
 
-    Our own captions, and a camera's readings, count as if they were not there.
+    `clip.srt` or `clip.vtt` comes first, in any letter case. Among names like `clip.en.vtt`, the English one is used,
+    or else the only one. Captions that this package wrote, and a camera's telemetry, are ignored.
     """
-    by_language = _subtitle_files(video.parent, video.parent.stat().st_mtime_ns).get(video.stem.lower(), {})
+    by_language = _files_by_language(video)
     preferred = ["", *filter(ENGLISH.fullmatch, by_language)]
     for language in preferred:
         if (cues := _first_speech(by_language.get(language, ()))) is not None:
@@ -38,9 +39,14 @@ def read_speech_beside(video: Path) -> list[Cue] | None:
 
 def subtitle_files_beside(video: str | Path) -> list[Path]:
     """Every file that `read_speech_beside` could take the video's speech from."""
-    video = Path(video).expanduser()
-    by_language = _subtitle_files(video.parent, video.parent.stat().st_mtime_ns).get(video.stem.lower(), {})
+    by_language = _files_by_language(Path(video).expanduser())
     return [path for paths in by_language.values() for path in paths if not holds_captions(path)]
+
+
+def _files_by_language(video: Path) -> dict[str, list[Path]]:
+    """A file whose name gives no language is listed under the empty string."""
+    folder = video.parent
+    return _subtitle_files(folder, folder.stat().st_mtime_ns).get(video.stem.lower(), {})
 
 
 def _first_speech(paths: Iterable[Path]) -> list[Cue] | None:
@@ -62,14 +68,21 @@ def _speech_in(path: Path, digest: bytes) -> list[Cue] | None:
 
 @lru_cache(maxsize=16)
 def _subtitle_files(folder: Path, modified: int) -> dict[str, dict[str, list[Path]]]:
-    """By stem and language. Listed once, or a folder of videos would take time by the square of their number."""
+    """A folder's subtitle files, by their video's stem and then by language.
+
+    The result is cached until the folder is `modified`. Listing it again for each video would take quadratic time.
+    """
     paths = sorted(folder.iterdir())
     other_stems = {path.stem.lower() for path in paths if not SUBTITLE_NAME.fullmatch(path.name.lower())}
     files: dict[str, dict[str, list[Path]]] = defaultdict(dict)
     for path in paths:
-        if match := SUBTITLE_NAME.fullmatch(path.name.lower()):
-            # `talk.old.srt` belongs to `talk.old.mp4`, if there is one.
-            whole = path.stem.lower() in other_stems or not match["language"]
-            stem, language = (path.stem.lower(), "") if whole else (match["stem"], match["language"])
-            files[stem].setdefault(language, []).append(path)
+        match = SUBTITLE_NAME.fullmatch(path.name.lower())
+        if match is None:
+            continue
+        stem = path.stem.lower()
+        # `talk.old.srt` belongs to `talk.old.mp4` if there is one. Otherwise, `old` is a language.
+        if match["language"] and stem not in other_stems:
+            files[match["stem"]].setdefault(match["language"], []).append(path)
+        else:
+            files[stem].setdefault("", []).append(path)
     return files

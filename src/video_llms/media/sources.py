@@ -1,12 +1,13 @@
-"""Turn whatever a user calls a video into an open file, a list of image files, or frames in memory."""
+"""Open any source of video as one of three kinds: a seekable file, a list of image files, or frames in memory."""
 
 import io
 import os
 import stat
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -19,6 +20,7 @@ import torch
 import xxhash
 from cachetools import LRUCache
 from PIL import Image
+lazy from datasets import Video as VideoFeature
 lazy from datasets.utils.file_utils import xopen
 
 from .arrays import as_clip
@@ -130,8 +132,8 @@ def fingerprint(video: OpenedSource) -> str:
 def _file_digest(video: EncodedVideo) -> str:
     digest = xxhash.xxh3_128()
     video.file.seek(0)
-    if (status := video.status) and status.st_size > HASHED_BYTES:
-        digest.update(_file_version(status))
+    if video.status and video.status.st_size > HASHED_BYTES:
+        digest.update(_file_version(video.status))
         digest.update(video.file.read(HASHED_BYTES))
     else:
         for chunk in _chunks(video.file):
@@ -152,7 +154,10 @@ def _images_digest(images: ImageFiles) -> str:
 
 
 def _file_version(status: os.stat_result) -> bytes:
-    """Hashing gigabytes would outlast a follow-up answer. No write, however disguised, leaves ctime as it was."""
+    """Stands for the content of a large file, which would take longer to hash than a follow-up takes to answer.
+
+    Every write changes ctime, even if the size stays the same and mtime is set back.
+    """
     return repr((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
 
 
@@ -171,8 +176,10 @@ def public_url(url: str) -> str:
 
 
 def _open(source: Any, frame_rate: float | None, stack: ExitStack) -> OpenedSource:
-    # datasets.Video yields a decoder, and notes on it where the video came from.
-    source = getattr(source, "_hf_encoded", source)
+    if _is_video_decoder(source):
+        # A `datasets.Video` column yields decoders, and can turn them back into a path or bytes.
+        with suppress(NotImplementedError):  # the decoder is not from a data set, and is refused below
+            source = VideoFeature().encode_example(source)
     if isinstance(source, OpenedSource):
         return source
     if isinstance(source, Mapping) and source.get("bytes") is not None:
@@ -200,6 +207,12 @@ def _open(source: Any, frame_rate: float | None, stack: ExitStack) -> OpenedSour
     )
 
 
+def _is_video_decoder(source: object) -> bool:
+    # There can be no decoder unless torchcodec has been imported, and frames in memory must not need it.
+    torchcodec = sys.modules.get("torchcodec")
+    return torchcodec is not None and isinstance(source, torchcodec.decoders.VideoDecoder)
+
+
 def _open_path(path: Path, frame_rate: float | None, stack: ExitStack) -> OpenedSource:
     try:
         mode = path.expanduser().stat().st_mode
@@ -208,7 +221,7 @@ def _open_path(path: Path, frame_rate: float | None, stack: ExitStack) -> Opened
         # Checked first, because opening a named pipe would wait for ever.
         if not stat.S_ISREG(mode):
             raise VideoError(f"{path}: is a device or pipe, not a video file")
-        # A GIF states how long to show even a single frame.
+        # A GIF is always read as a video, because even a single frame has a duration.
         if path.suffix.lower() != ".gif" and is_still_image(path):
             return ImageFiles(str(path), frames_in_list([path]), checked_frame_rate(frame_rate))
         file = stack.enter_context(path.expanduser().open("rb"))
@@ -228,6 +241,7 @@ def _open_dataset_path(path: str, frame_rate: float | None, stack: ExitStack) ->
 
 
 def _borrow(file: Any, stack: ExitStack) -> EncodedVideo:
+    """Use the caller's open file. It is not closed, and its position is restored afterwards."""
     name = str(getattr(file, "name", "<open file>"))
     if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
         raise VideoError(f"{name}: the file must be open in binary mode ('rb')")
@@ -250,6 +264,7 @@ def _download(url: str, stack: ExitStack) -> EncodedVideo:
 
 
 def _spool(name: str, chunks: Iterable[bytes], stack: ExitStack) -> EncodedVideo:
+    """Copy a stream to a temporary file, because decoding needs to seek."""
     file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     for chunk in chunks:
         file.write(chunk)

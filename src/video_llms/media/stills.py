@@ -25,12 +25,12 @@ def is_still_image(path: str | os.PathLike) -> bool:
     if path.is_file():  # opening a named pipe would wait for ever
         with suppress(OSError, Image.DecompressionBombError), Image.open(path) as image:
             return not getattr(image, "is_animated", False)
-    # Whoever reads the file reports the fault. Until then, go by what such a file usually is.
+    # The file is unreadable, which is reported when it is loaded. Until then, guess from the suffix.
     return path.suffix.lower() != ".gif"
 
 
 def is_frame_folder(path: str | os.PathLike) -> bool:
-    """Whether a folder is one video: it holds still images, and no video or other folder that they could illustrate."""
+    """Whether a folder is one video. It must hold still images, and neither videos nor subfolders."""
     folder = Path(path).expanduser()
     if not folder.is_dir():
         return False
@@ -50,7 +50,7 @@ def frames_in_folder(folder: Path) -> tuple[Path, ...]:
 
 
 def frames_in_list(listed: Sequence[str | os.PathLike]) -> tuple[Path, ...]:
-    """The paths in the order given, unless that is plain `sorted()`, which puts `10.jpg` before `2.jpg`."""
+    """The paths in the order given. If they were sorted as text, `10.jpg` before `2.jpg`, they get natural order."""
     paths = [Path(path).expanduser() for path in listed]
     for path in paths:
         if not path.is_file():
@@ -66,7 +66,7 @@ def frames_in_list(listed: Sequence[str | os.PathLike]) -> tuple[Path, ...]:
 def _list_folder(folder: Path) -> tuple[list[Path], list[Path]]:
     """A folder's still images, in natural order, and its videos."""
     frames, videos = [], []
-    # One file speaks for all those with its suffix, so that thousands of frames need not be opened.
+    # Only the first file with each suffix is opened, because there may be thousands of frames.
     is_still_by_suffix: dict[str, bool] = {}
     for entry in sorted(_visible_entries(folder), key=lambda entry: entry.name):
         if entry.is_dir():
@@ -96,6 +96,6 @@ def _is_video(path: Path) -> bool:
 
 def _in_frame_order(paths: list[Path]) -> list[Path]:
     """Natural order, for frames that may be named by their times, such as `0.25.jpg`."""
-    # In `cam1.2.jpg` and `cam1.10.jpg`, what comes before the point never changes, so it is no decimal point.
+    # The point is a decimal point only if the number before it varies. In `cam1.2.jpg` and `cam1.10.jpg`, it is not.
     whole_parts = {tuple(re.findall(r"(\d+)\.\d", path.stem)) for path in paths}
     return in_natural_order(paths, decimals=len(whole_parts) > 1)

@@ -1,4 +1,4 @@
-"""A file's streams through PyAV, for what torchcodec does not offer: sound that changes format, subtitles, packets."""
+"""Open a file with PyAV, for what torchcodec lacks: sound that changes format, subtitles, and packet positions."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -26,29 +26,31 @@ def open_streams(video: EncodedVideo) -> Iterator[Any]:
 
 
 def read_only(container: Any, streams: list[Any]) -> Iterator[Any]:
-    """The packets of these streams. FFmpeg does not even unpack the others."""
+    """The packets of these streams. FFmpeg skips the others without demuxing them."""
     for stream in container.streams:
         if stream not in streams:
             stream.discard = av.stream.Discard.all
     while True:
-        # In a transport stream, FFmpeg searches a long stretch of damage piece by piece, and asks to be called again.
+        # In a transport stream, FFmpeg scans long damage a piece at a time, and asks to be called again.
         with suppress(av.error.BlockingIOError):
             yield from container.demux(streams)
             return
 
 
 def plays_in_browser(source: VideoSource) -> bool:
+    """Whether browsers support the container, the codec and the pixel format."""
     with open_source(source) as video:
         if not isinstance(video, EncodedVideo):
             return False
         with open_streams(video) as container:
-            picture = container.streams.best("video").codec_context
-            known = BROWSER_CODECS.get(container.format.name.partition(",")[0], ())
-            return picture.codec.canonical_name in known and picture.pix_fmt in ("yuv420p", "yuvj420p")
+            context = container.streams.best("video").codec_context
+            container_name = container.format.name.partition(",")[0]
+            is_known_codec = context.codec.canonical_name in BROWSER_CODECS.get(container_name, ())
+            return is_known_codec and context.pix_fmt in ("yuv420p", "yuvj420p")
 
 
 def playback_origin(video: EncodedVideo) -> float:
-    """When the picture starts on the file's own clock, which sound and subtitles count by."""
+    """The time of the first frame on the file's own clock. Subtract it from the times of sound and subtitles."""
     with open_streams(video) as container:
         picture = container.streams.best("video")
         if picture is None or picture.start_time is None:
@@ -59,7 +61,7 @@ def playback_origin(video: EncodedVideo) -> float:
 
 
 def _late_start(container: Any, picture: Any) -> float | None:
-    """A broadcast that was joined midway starts at its first frame that decodes. None if it starts on a keyframe."""
+    """The time of the first frame that decodes, in a broadcast recorded from midway. None if it opens on a keyframe."""
     for number, packet in enumerate(read_only(container, [picture])):
         if number == 0 and packet.is_keyframe:
             return None

@@ -1,4 +1,4 @@
-"""What is said in a video, from wherever that is to be had."""
+"""What is said in a video, from its subtitles or from speech recognition."""
 
 import math
 import re
@@ -30,14 +30,18 @@ def load_transcript(
     """The speech between two times: from an SRT or WebVTT file beside the video, a subtitle track, or Whisper.
 
     Args:
-        speech_model: A Whisper model, which runs on this machine, once. With None, only subtitles are read.
+        source: Anything that `load_video` takes.
+        start: Where to begin, in seconds of playback. By default, at the start.
+        end: Where to stop, in seconds of playback. By default, at the end.
+        speech_model: A Whisper model, which runs locally. Its results are cached. With None, only subtitles are read.
 
     Returns:
         `(start, end, text)` cues in order, or none for a silent video. A cue that crosses `start` or `end` is cut
-        between words, so that windows side by side share no word.
+        between words, so that adjacent windows share no word.
     """
-    Sampling(start=start, end=end)
-    start, end = start or 0.0, end or math.inf
+    Sampling(start=start, end=end)  # checks both
+    start = start or 0.0
+    end = end or math.inf
     with open_source(source) as video:
         if not isinstance(video, EncodedVideo):
             return []
@@ -48,18 +52,25 @@ def load_transcript(
 
 
 def cues_between(cues: Iterable[Cue], start: float, end: float) -> list[Cue]:
-    """A cue's words are taken to be evenly spread over its time."""
+    """The cues between two times, cut to fit. A cue's words are assumed to be evenly spread over its duration."""
     inside = []
-    for cue in (cue for cue in cues if cue.end >= start and cue.start < end):
+    for cue in cues:
+        if cue.end < start or cue.start >= end:
+            continue
         words = _words(cue.text)
-        step = (cue.end - cue.start) / len(words)
-        if kept := [word for index, word in enumerate(words) if start <= cue.start + (index + 0.5) * step < end]:
-            inside.append(Cue(max(cue.start, start), min(cue.end, end), "".join(kept).strip()))
+        seconds_per_word = (cue.end - cue.start) / len(words)
+        kept_words = []
+        for index, word in enumerate(words):
+            word_middle = cue.start + (index + 0.5) * seconds_per_word
+            if start <= word_middle < end:
+                kept_words.append(word)
+        if kept_words:
+            inside.append(Cue(max(cue.start, start), min(cue.end, end), "".join(kept_words).strip()))
     return inside
 
 
 def _words(text: str) -> list[str]:
-    """Each with the space after it. In a script without spaces, each character counts as a word."""
+    """The words, each with any space after it. In a script without spaces, each character counts as a word."""
     words = []
     for run in text.split():
         word = ""

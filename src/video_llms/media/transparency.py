@@ -1,4 +1,4 @@
-"""Show a transparent frame on a background, and not the colours that lie hidden in it."""
+"""Composite transparent frames onto a background. Otherwise, the colours of invisible pixels would show."""
 
 import re
 from contextlib import suppress
@@ -10,11 +10,11 @@ from .ffmpeg import require_torchcodec
 
 FORMATS_WITH_ALPHA = re.compile(r"yuva|gbrap|rgba|bgra|argb|abgr|ya\d")
 ANIMATED_IMAGE_CODECS = ("gif", "apng", "webp")
-WEBM_ALPHA = (1).to_bytes(8)  # the number that starts a packet's extra block, if that holds transparency
+WEBM_ALPHA = (1).to_bytes(8)  # the BlockAddID of a block that holds an alpha channel
 
 
 class SeparateAlpha:
-    """WebM keeps transparency as a second video, in a block beside each packet. FFmpeg's own decoders ignore it."""
+    """Decodes WebM's alpha channel, a second video in each packet's side data, which FFmpeg's own decoders ignore."""
 
     def __init__(self, codec_parameters: Any) -> None:
         self._parameters = codec_parameters
@@ -30,11 +30,12 @@ class SeparateAlpha:
         if self._decoder is None:
             self._decoder = require_torchcodec().decoders.VideoPacketDecoder(self._parameters, "cpu")
         with suppress(RuntimeError):  # where the block is damaged, the frame is opaque
-            for frame in self._decoder.decode(packet.from_bytes(block.removeprefix(WEBM_ALPHA), pts=packet.pts)):
+            alpha_packet = packet.from_bytes(block.removeprefix(WEBM_ALPHA), pts=packet.pts)
+            for frame in self._decoder.decode(alpha_packet):
                 self._frames[frame.pts] = frame
 
     def take(self, raw: Any) -> Any:
-        """The raw frame whose brightness is the opacity of `raw`, if there is one."""
+        """The raw frame whose luma is the alpha channel of `raw`, if there is one."""
         return self._frames.pop(raw.pts, None)
 
 
@@ -45,9 +46,9 @@ def opacity(raw: Any, separate_alpha: Any, codec: str) -> torch.Tensor | None:
     try:
         alpha = raw.planes[-1] if separate_alpha is None else separate_alpha.planes[0]
     except RuntimeError:
-        return None  # torchcodec has no view of such frames as an old AVI's, which are stored upside down
+        return None  # torchcodec cannot give the planes of a frame that is stored upside down, as in an old AVI
     alpha = alpha.float() / (2**raw.bit_depth - 1)
-    # Screen recorders leave the fourth byte of each pixel at zero, and mean nothing by it.
+    # Screen recorders leave the fourth byte of each pixel at zero. That is padding, and not transparency.
     is_unused = raw.pixel_format == "bgra" and codec != "gif" and not alpha.any()
     return None if is_unused or alpha.min() == 1 else alpha
 

@@ -15,24 +15,30 @@ from .sources import EncodedVideo, fingerprint
 from .subtitles import Cue
 
 DEFAULT_SPEECH_MODEL = "openai/whisper-base"
-BLOCK_SECONDS, PAUSE_SEARCH_SECONDS = 300, 3
+BLOCK_SECONDS = 300  # sound is transcribed and cached in blocks of this length
+PAUSE_SEARCH_SECONDS = 3  # a block ends at the quietest moment in this much time after its nominal end
 CACHE_VERSION = 3  # raise it when a file's sound is read differently, so that old transcripts are not reused
 
 
 def recognise_speech(video: EncodedVideo, start: float, end: float, model: str) -> list[Cue]:
-    """The speech in the blocks that reach into `start` to `end`. Memory does not grow with the video's length."""
-    if (last := sound_end(video)) is None:
+    """The speech in the blocks that overlap `start` to `end`. Memory does not grow with the video's length."""
+    last = sound_end(video)
+    if last is None:
         return []
     first = int(max(start - PAUSE_SEARCH_SECONDS, 0) // BLOCK_SECONDS)
-    blocks = range(first, math.ceil(min(end, last) / BLOCK_SECONDS))
-    return [cue for block in progress(blocks, "Listening", "block") for cue in _block(video, block, model)]
+    stop = math.ceil(min(end, last) / BLOCK_SECONDS)
+    cues = []
+    for block in progress(range(first, stop), "Listening", "block"):
+        cues += _block_cues(video, block, model)
+    return cues
 
 
-def _block(video: EncodedVideo, block: int, model: str) -> list[Cue]:
+def _block_cues(video: EncodedVideo, block: int, model: str) -> list[Cue]:
     name = xxhash.xxh3_128_hexdigest(f"{fingerprint(video)} {model} {BLOCK_SECONDS} {block} {CACHE_VERSION}".encode())
     path = cached_assets_path("video-llms", subfolder="transcripts") / f"{name}.json"
     if not path.exists():
-        start, end = (_pause_after(video, edge * BLOCK_SECONDS) for edge in (block, block + 1))
+        start = _pause_after(video, block * BLOCK_SECONDS)
+        end = _pause_after(video, (block + 1) * BLOCK_SECONDS)
         cues = transcribe(load_audio(video, SAMPLE_RATE, start, end), model)
         with written_whole(path) as partial:
             partial.write_text(json.dumps([(start + cue.start, start + cue.end, cue.text) for cue in cues]))
@@ -40,7 +46,7 @@ def _block(video: EncodedVideo, block: int, model: str) -> list[Cue]:
 
 
 def _pause_after(video: EncodedVideo, seconds: float) -> float:
-    """The quietest moment soon after an edge, so that blocks part between words."""
+    """The quietest moment soon after this time, so that a block does not end in the middle of a word."""
     if not seconds:
         return 0.0
     samples = load_audio(video, SAMPLE_RATE, seconds, seconds + PAUSE_SEARCH_SECONDS)

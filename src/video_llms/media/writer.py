@@ -1,4 +1,4 @@
-"""Frames to a file."""
+"""Write frames in memory to a video file."""
 
 import os
 

@@ -1,4 +1,4 @@
-"""Refuse a download that was given its full size in advance, and whose end is still zeros."""
+"""Refuse an unfinished download whose file was preallocated, so that it has its full size but ends in zeros."""
 
 from typing import IO, Any
 
@@ -10,7 +10,7 @@ from .views import file_size, read_at
 
 MIN_ZEROS = 256  # fewer are just padding
 MAX_MISSING_SECONDS = 0.5
-# In these codecs, zeros are a black picture, silence or filler. In any other, they are data that never came.
+# In these codecs, zeros are a black picture, silence or filler. In any other, they are missing data.
 UNCOMPRESSED_CODECS = ("pcm_", "adpcm_", "rawvideo", "dvvideo", "r210")
 PROGRAM_END_CODE = bytes.fromhex("000001b9")
 
@@ -22,12 +22,12 @@ def check_zero_tail(video: EncodedVideo) -> None:
     written = _written_size(video.file, size)
     if written >= 4 and read_at(video.file, written - 4, 4) == PROGRAM_END_CODE:
         return  # a video CD, padded after its end
-    promised = finished_size(video)
-    if promised and 0 <= promised - written < MIN_ZEROS:
+    stated_size = finished_size(video)
+    if stated_size and 0 <= stated_size - written < MIN_ZEROS:
         return  # a whole file, padded by its camera
-    # The zeros may still be silence or filler, so look for what they have replaced.
+    # The zeros may still be silence or filler, so check whether any packets are missing.
     with open_streams(video) as container:
-        is_unfinished = _lacks_packets(container, written, size, has_stated_length=promised > 0)
+        is_unfinished = _lacks_packets(container, written, size, has_stated_length=stated_size > 0)
     if is_unfinished:
         raise VideoError(
             f"{video.name}: the file is damaged or cut short: its last {size - written:,} bytes are zeros. Download or "
@@ -44,13 +44,15 @@ def _written_size(file: IO[bytes], size: int) -> int:
 
 
 def _lacks_packets(container: Any, written: int, size: int, has_stated_length: bool) -> bool:
+    """Whether compressed packets lie among the zeros, or the packets end before the file says that they should."""
     last_second = 0.0
     ends_uncompressed = False
     for packet in read_only(container, list(container.streams)):
         if not packet.size:
             continue
         if packet.dts is not None:
-            last_second = max(last_second, float((packet.dts + (packet.duration or 0)) * packet.time_base))
+            packet_end = (packet.dts + (packet.duration or 0)) * packet.time_base
+            last_second = max(last_second, float(packet_end))
         codec = packet.stream.codec_context
         if packet.pos is None or codec is None or packet.stream.type not in ("video", "audio"):
             continue
@@ -59,5 +61,6 @@ def _lacks_packets(container: Any, written: int, size: int, has_stated_length: b
         elif packet.pos >= written:
             return True
     if has_stated_length and container.duration:
-        return last_second < container.duration / 1e6 - MAX_MISSING_SECONDS
+        stated_seconds = container.duration / 1e6
+        return last_second < stated_seconds - MAX_MISSING_SECONDS
     return not ends_uncompressed

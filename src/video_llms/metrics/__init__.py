@@ -14,7 +14,7 @@ METRICS = {"video_qa": VideoQA, "captioning": Captioning, "llm_judge": LLMJudge,
 
 
 def load_metric(name: str, **kwargs: Any) -> evaluate.Metric:
-    """The metric of this name. `evaluate.load` would need the network."""
+    """Create a metric by name, without the network that `evaluate.load` needs. `kwargs` go to `evaluate.Metric`."""
     if name not in METRICS:
         raise ValueError(f"Unknown metric {name!r}. Choose from {', '.join(METRICS)}.")
     return METRICS[name](**kwargs)

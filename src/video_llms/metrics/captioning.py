@@ -42,12 +42,14 @@ class Captioning(TextMetric):
         self, predictions: list[str], references: list[list[str]], meteor: bool = False, per_row: bool = False
     ) -> dict[str, Any]:
         candidates = _words(predictions)
+        # All references are tokenised as one text, as in coco-caption, and then regrouped by clip.
         sentences = iter(_words([text for texts in references for text in texts]))
         targets = [[next(sentences) for _ in texts] for texts in references]
         corpus = Corpus.of(candidates, targets)
 
         scores = {}
-        if len({frozenset(map(tuple, clip)) for clip in targets}) > 1:
+        distinct_reference_sets = {frozenset(map(tuple, clip)) for clip in targets}
+        if len(distinct_reference_sets) > 1:
             scores["cider"] = cider_d(corpus)
         else:
             warnings.warn(NO_CIDER, VideoWarning, stacklevel=1)
@@ -64,7 +66,7 @@ class Captioning(TextMetric):
 
 
 def _words(sentences: list[str]) -> list[list[str]]:
-    """coco-caption's tokens, except in sentences that it would take for one long word."""
+    """coco-caption's tokens, except for scripts without spaces, where it would see a sentence as one word."""
     words = tokenize(sentences)
     for index, sentence in enumerate(sentences):
         if UNSPACED_SCRIPT.search(sentence):
@@ -73,17 +75,24 @@ def _words(sentences: list[str]) -> list[list[str]]:
 
 
 def _unspaced_words(sentence: str) -> list[str]:
-    """Each character with its marks. What lies between them, such as a number or an English word, is split as usual."""
+    """Each grapheme of a script without spaces is a word. Other text, such as a number, is tokenised as usual."""
     words: list[str] = []
     characters = map(str, unicodedata.iter_graphemes(unicodedata.normalize("NFKC", sentence)))
     for is_unspaced, run in groupby(characters, key=lambda character: bool(UNSPACED_SCRIPT.match(character))):
-        pieces = list(run)
-        words += pieces if is_unspaced else tokenize(["".join(pieces)])[0]
-    # coco-caption drops only English punctuation, and spells brackets as `-lrb-` and `-rrb-`.
-    return [word for word in words if not unicodedata.category(word[0]).startswith("P") or word[-1].isalnum()]
+        if is_unspaced:
+            words += run
+        else:
+            words += tokenize(["".join(run)])[0]
+    return [word for word in words if not _is_punctuation(word)]
+
+
+def _is_punctuation(word: str) -> bool:
+    """coco-caption drops only English punctuation. It writes brackets as `-lrb-` and `-rrb-`, which also count here."""
+    return unicodedata.category(word[0]).startswith("P") and not word[-1].isalnum()
 
 
 def require_meteor() -> type:
+    """pycocoevalcap's METEOR scorer. Raises ImportError if it or Java is missing."""
     meteor = require("pycocoevalcap.meteor.meteor", "meteor")
     if shutil.which("java") is None:
         raise ImportError("METEOR 1.5 is a Java program, and `java` is not on the PATH.")
@@ -92,24 +101,43 @@ def require_meteor() -> type:
 
 def _meteor(candidates: list[list[str]], targets: list[list[list[str]]]) -> float:
     references = {clip: [" ".join(words) for words in sentences] for clip, sentences in enumerate(targets)}
-    return require_meteor()().compute_score(references, {clip: [" ".join(it)] for clip, it in enumerate(candidates)})[0]
+    predictions = {clip: [" ".join(words)] for clip, words in enumerate(candidates)}
+    scorer = require_meteor()()
+    corpus_score, _ = scorer.compute_score(references, predictions)
+    return corpus_score
 
 
 def _rouge_l(candidate: list[str], references: list[list[str]]) -> float:
-    """The best precision and recall may come from different references. An empty sentence is one blank word."""
-    candidate = candidate or [""]
-    places: dict[str, int] = {}
-    for place, word in enumerate(candidate):
-        places[word] = places.get(word, 0) | 1 << place
-    common = [(_common_subsequence(places, len(candidate), words or [""]), len(words) or 1) for words in references]
-    precision, recall = max(common)[0] / len(candidate), max(shared / length for shared, length in common)
-    return (1 + ROUGE_BETA**2) * precision * recall / (recall + ROUGE_BETA**2 * precision) if precision else 0.0
+    """ROUGE-L as in coco-caption, where the best precision and the best recall may come from different references."""
+    candidate = candidate or [""]  # coco-caption reads an empty sentence as one empty word
+    position_masks: dict[str, int] = {}
+    for position, word in enumerate(candidate):
+        position_masks[word] = position_masks.get(word, 0) | (1 << position)
+
+    precision = 0.0
+    recall = 0.0
+    for reference in references:
+        reference = reference or [""]
+        common = _longest_common_subsequence(position_masks, len(candidate), reference)
+        precision = max(precision, common / len(candidate))
+        recall = max(recall, common / len(reference))
+    if not precision:
+        return 0.0
+    return (1 + ROUGE_BETA**2) * precision * recall / (recall + ROUGE_BETA**2 * precision)
 
 
-def _common_subsequence(places: dict[str, int], length: int, words: Sequence[str]) -> int:
-    """The longest one's length. Each row of the usual table is one integer, with a 0 bit where the row steps up."""
-    row = all_ones = (1 << length) - 1
+def _longest_common_subsequence(position_masks: dict[str, int], candidate_length: int, words: Sequence[str]) -> int:
+    """Its length, by the bit-parallel form of the usual dynamic programme.
+
+    Each row of the table is one integer, with a 0 bit wherever the row's value goes up by one.
+
+    Args:
+        position_masks: For each word of the candidate, an integer with a bit set at each of its positions.
+    """
+    all_ones = (1 << candidate_length) - 1
+    row = all_ones
     for word in words:
-        if matches := row & places.get(word, 0):
+        matches = row & position_masks.get(word, 0)
+        if matches:
             row = ((row + matches) | (row - matches)) & all_ones
-    return length - row.bit_count()
+    return candidate_length - row.bit_count()

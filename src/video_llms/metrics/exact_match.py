@@ -1,4 +1,4 @@
-"""When two short answers are the same."""
+"""Normalise short answers, for exact match."""
 
 import re
 import unicodedata
@@ -8,13 +8,13 @@ ARTICLES = {"a", "an", "the"}
 NUMBERS = {
     word: str(number) for number, word in enumerate("zero one two three four five six seven eight nine ten".split())
 }
-# Unicode files these under punctuation, but they say what a number means.
+# Per cent, per mille and per ten thousand. Unicode classes these as punctuation, but they change a number's meaning.
 UNITS = "%\u2030\u2031"
 MARKDOWN_CODE = "`"
 
 SUPERSCRIPT = re.compile("(?<=\\d)[\u207b\u2070\u00b9\u00b2\u00b3\u2074-\u2079]+")
 BEFORE_FRACTION = re.compile("(?<=\\d)(?=[\u00bc-\u00be\u2150-\u215e])")
-# Apostrophes go, and each sign that has several spellings gets one.
+# Apostrophes are removed. The minus sign and the fraction slash become their ASCII forms.
 RESPELLINGS = str.maketrans({"'": None, "\u2019": None, "\u2212": "-", "\u2044": "/"})
 # 1,000,000, or as India writes it, 10,00,000.
 GROUPED_DIGITS = re.compile(r"(?<![\d,.])[1-9]\d{0,2}(?:(?:,\d{3})+|(?:,\d\d)+,\d{3})(?!,?\d)")
@@ -38,13 +38,13 @@ def is_same_answer(one: str, other: str) -> bool:
 def answer_words(text: str) -> tuple[str, ...]:
     """The words, numbers and symbols that count in an answer."""
     words = [NUMBERS.get(token, token) for token in TOKEN.findall(_plain_spelling(text)) if _has_meaning(token)]
-    # An article comes before something. The A of "vitamin A" is not one.
+    # The last word is never an article, so the A of "vitamin A" is kept.
     kept = [word for word in words[:-1] if word not in ARTICLES] + words[-1:]
     return tuple(kept) or (text.strip(),)  # an answer may be nothing but "?"
 
 
 def _readings(text: str) -> set[tuple[str, ...]]:
-    """Turkish has a dotless small letter for the capital I, and the text does not say which language it is in."""
+    """The answer's words under both the usual and the Turkish lower-casing of I, since its language is unknown."""
     return {answer_words(text), answer_words(text.translate(TURKISH_SMALL_LETTERS))}
 
 
@@ -52,7 +52,9 @@ def _plain_spelling(text: str) -> str:
     # NFKC alone would turn ten squared into 102, and one and a half into 11/2.
     text = SUPERSCRIPT.sub(r"^\g<0>", text)
     text = BEFORE_FRACTION.sub(" ", text)
-    text = unicodedata.normalize("NFKC", text).replace("\u0130", "i").casefold().translate(RESPELLINGS)
+    text = unicodedata.normalize("NFKC", text)
+    text = text.replace("\u0130", "i").casefold()  # casefold would leave the dot of the Turkish capital as a mark
+    text = text.translate(RESPELLINGS)
     if not text.isascii():
         text = "".join(map(_plain_character, text))
     text = GROUPED_DIGITS.sub(lambda number: number[0].replace(",", ""), text)
@@ -60,7 +62,7 @@ def _plain_spelling(text: str) -> str:
 
 
 def _plain_character(character: str) -> str:
-    """Every script's digits become ours, and invisible characters go."""
+    """Convert any script's digit to ASCII, and remove an invisible character."""
     if character.isdecimal():
         return str(int(character))
     is_invisible = unicodedata.category(character) == "Cf" or character == "\N{VARIATION SELECTOR-16}"

@@ -12,10 +12,10 @@ from torchvision.ops import box_iou
 
 from .base import LocalMetric, check_columns
 
-THRESHOLDS = np.arange(0.05, 0.99, 0.05)
+IOU_THRESHOLDS = np.arange(0.05, 0.99, 0.05)
 EPSILON = np.finfo(float).eps
 MAX_TRACKS = 10
-PARTS = ("hota", "det_a", "ass_a", "loc_a")
+SCORE_NAMES = ("hota", "det_a", "ass_a", "loc_a")
 
 Tracks = Sequence[Mapping[str, Any]]
 
@@ -43,88 +43,125 @@ class Hota(LocalMetric):
         if not len(predictions):
             raise ValueError("predictions must be a list with one entry for each question, and not empty.")
         check_columns(len(predictions), references=references)
-        truths = [[_plain(it, f"references[{row}]") for it in tracks] for row, tracks in enumerate(references)]
-        guesses = []
-        for row, (tracks, truth) in enumerate(zip(predictions, truths, strict=True)):
-            scored = {frame for track in truth for frame in track["frame_ids"]} or None
-            plain = [(_plain(track, f"predictions[{row}]", scored), track.get("score") or 0) for track in tracks]
-            guesses.append([track for track, _ in sorted(plain, key=lambda it: -it[1])[:MAX_TRACKS]])
-        super().add_batch(predictions=guesses, references=truths)
+        true_tracks = []
+        for row, tracks in enumerate(references):
+            true_tracks.append([_checked_track(track, f"references[{row}]") for track in tracks])
+
+        predicted_tracks = []
+        for row, (tracks, truth) in enumerate(zip(predictions, true_tracks, strict=True)):
+            scored_frames = {frame for track in truth for frame in track["frame_ids"]} or None
+            checked = [_checked_track(track, f"predictions[{row}]", scored_frames) for track in tracks]
+            scores = np.array([track.get("score") or 0 for track in tracks], dtype=float)
+            best_first = np.argsort(-scores, kind="stable")
+            predicted_tracks.append([checked[index] for index in best_first[:MAX_TRACKS]])
+        super().add_batch(predictions=predicted_tracks, references=true_tracks)
 
     def _compute(
         self, predictions: Sequence[Tracks], references: Sequence[Tracks], per_row: bool = False
     ) -> dict[str, Any]:
         scores = np.array([_score(*question) for question in zip(predictions, references, strict=True)])
-        result: dict[str, Any] = dict(zip(PARTS, scores.mean(0).tolist(), strict=True))
+        result: dict[str, Any] = dict(zip(SCORE_NAMES, scores.mean(0).tolist(), strict=True))
         if per_row:
-            result["per_row"] = {"hota": scores[:, PARTS.index("hota")].tolist()}
+            result["per_row"] = {"hota": scores[:, SCORE_NAMES.index("hota")].tolist()}
         return result
 
 
 def score_perception_test(submission: Mapping[str, Any], annotations: Mapping[str, Any]) -> dict[str, float]:
-    """The `hota` dict, from the challenge's two JSON objects. A question that the submission lacks scores 0."""
-    predictions, references = [], []
+    """Score a submission against the annotations, both in the challenge's JSON format.
+
+    Returns the same scores as `Hota`. A question that the submission lacks scores 0.
+    """
+    predictions = []
+    references = []
     for video_id, video in annotations.items():
-        answers = {str(key): it for key, it in submission.get(video_id, {}).get("grounded_question", {}).items()}
+        submitted = submission.get(video_id, {}).get("grounded_question", {})
+        tracks_by_question = {str(question_id): tracks for question_id, tracks in submitted.items()}
         for question in video.get("grounded_question") or ():
             references.append(perception_test_answer(video, question))
-            tracks = answers.get(str(question["id"]), ())
-            predictions.append([{**it, "bounding_boxes": np.clip(it["bounding_boxes"], 0, 1)} for it in tracks])
+            clipped_tracks = []
+            for track in tracks_by_question.get(str(question["id"]), ()):
+                clipped_tracks.append({**track, "bounding_boxes": np.clip(track["bounding_boxes"], 0, 1)})
+            predictions.append(clipped_tracks)
     return Hota().compute(predictions=predictions, references=references)
 
 
 def perception_test_answer(video: Mapping[str, Any], question: Mapping[str, Any]) -> list[dict[str, Any]]:
     """The tracks that answer a question, each from its initial box onward."""
-    by_id, tracks = {track["id"]: track for track in video["object_tracking"]}, []
-    for track in (by_id[track_id] for track_id in question["answers"]):
+    track_by_id = {track["id"]: track for track in video["object_tracking"]}
+    tracks = []
+    for track_id in question["answers"]:
+        track = track_by_id[track_id]
         first = int(np.argmax(track["initial_tracking_box"]))
-        tracks.append({"label": track.get("label")} | {it: track[it][first:] for it in ("frame_ids", "bounding_boxes")})
+        tracks.append(
+            {
+                "label": track.get("label"),
+                "frame_ids": track["frame_ids"][first:],
+                "bounding_boxes": track["bounding_boxes"][first:],
+            }
+        )
     return tracks
 
 
-def _plain(track: Mapping[str, Any], name: str, frames: set[int] | None = None) -> dict[str, list]:
+def _checked_track(track: Mapping[str, Any], name: str, frames: set[int] | None = None) -> dict[str, list]:
+    """A track's `frame_ids` and `boxes` as plain lists. If `frames` is given, other frames are dropped."""
     try:
-        boxes = np.asarray(track["boxes" if "boxes" in track else "bounding_boxes"], dtype=float).reshape(-1, 4)
-        pairs = dict(zip(map(int, track["frame_ids"]), boxes.tolist(), strict=True))
+        boxes_key = "boxes" if "boxes" in track else "bounding_boxes"
+        boxes = np.asarray(track[boxes_key], dtype=float).reshape(-1, 4)
+        box_by_frame = dict(zip(map(int, track["frame_ids"]), boxes.tolist(), strict=True))
     except KeyError, TypeError, ValueError:
         raise ValueError(f"{name} must be a list of tracks, each with frame_ids and a box for every one.") from None
-    if len(pairs) < len(boxes) or not np.isfinite(boxes).all():
+    if len(box_by_frame) < len(boxes) or not np.isfinite(boxes).all():
         raise ValueError(f"{name} has a track with two boxes for one frame, or a box that is not finite.")
-    kept = [frame for frame in pairs if frames is None or frame in frames]
-    return {"frame_ids": kept, "boxes": [pairs[frame] for frame in kept]}
+    kept = [frame for frame in box_by_frame if frames is None or frame in frames]
+    return {"frame_ids": kept, "boxes": [box_by_frame[frame] for frame in kept]}
 
 
-def _score(guesses: Tracks, truths: Tracks) -> list[float]:
-    if not truths:  # nothing was there to track
-        return [float(not guesses)] * 3 + [1.0]
-    frames = sorted({frame for track in truths for frame in track["frame_ids"]})
-    (true_boxes, is_true), (boxes, is_guessed) = _by_frame(truths, frames), _by_frame(guesses, frames)
-    overlaps = box_iou(true_boxes, boxes).nan_to_num().numpy()  # (frames, truths, guesses)
-    lengths = is_true.sum(0)[:, None] + is_guessed.sum(0)
-
-    # Which guess follows which truth over the whole video decides the matches in each frame.
-    rivals = overlaps.sum(1, keepdims=True) + overlaps.sum(2, keepdims=True) - overlaps
-    shared = (overlaps / np.where(rivals > EPSILON, rivals, np.inf)).sum(0)
-    alignment = shared / np.maximum(lengths - shared, EPSILON)
-    matched = np.zeros_like(overlaps)
-    for frame, overlap in enumerate(overlaps):
-        pairs = linear_sum_assignment(alignment * overlap, maximize=True)
-        matched[frame][pairs] = overlap[pairs]
+def _score(predicted_tracks: Tracks, true_tracks: Tracks) -> list[float]:
+    """One question's scores, in the order of `SCORE_NAMES`. Each is a mean over the IoU thresholds."""
+    if not true_tracks:  # there was nothing to track, so the only right prediction is none
+        score = 0.0 if predicted_tracks else 1.0
+        return [score, score, score, 1.0]
+    frames = sorted({frame for track in true_tracks for frame in track["frame_ids"]})
+    true_boxes, has_true_box = _boxes_by_frame(true_tracks, frames)
+    predicted_boxes, has_predicted_box = _boxes_by_frame(predicted_tracks, frames)
+    ious = box_iou(true_boxes, predicted_boxes).nan_to_num().numpy()  # (frames, true tracks, predicted tracks)
+    # For each pair of tracks, how many boxes the two have together.
+    pair_boxes = has_true_box.sum(0)[:, None] + has_predicted_box.sum(0)
+    all_boxes = has_true_box.sum() + has_predicted_box.sum()
+    matched_ious = _match(ious, pair_boxes)
 
     scores = []
-    for threshold in THRESHOLDS:
-        hits = matched >= threshold - EPSILON
-        counts, total = hits.sum(0), hits.sum()
-        detection = total / max(is_true.sum() + is_guessed.sum() - total, 1)
-        association = (counts**2 / np.maximum(lengths - counts, 1)).sum() / max(total, 1)
-        scores.append([np.sqrt(detection * association), detection, association, matched[hits].mean() if total else 1])
+    for threshold in IOU_THRESHOLDS:
+        is_true_positive = matched_ious >= threshold - EPSILON
+        true_positives = is_true_positive.sum()
+        pair_matches = is_true_positive.sum(0)
+        detection = true_positives / max(all_boxes - true_positives, 1)
+        association = (pair_matches**2 / np.maximum(pair_boxes - pair_matches, 1)).sum() / max(true_positives, 1)
+        localisation = matched_ious[is_true_positive].mean() if true_positives else 1
+        scores.append([np.sqrt(detection * association), detection, association, localisation])
     return np.mean(scores, 0).tolist()
 
 
-def _by_frame(tracks: Tracks, frames: list[int]) -> tuple[torch.Tensor, np.ndarray]:
-    """`(frames, tracks, 4)`, with an empty box where a track has none, and where it has one."""
-    boxes, present = np.zeros((len(frames), len(tracks), 4)), np.zeros((len(frames), len(tracks)), bool)
+def _match(ious: np.ndarray, pair_boxes: np.ndarray) -> np.ndarray:
+    """Match the boxes of each frame one to one. Returns `ious`, with 0 for every pair that is not matched."""
+    # The global alignment score says how well two tracks agree over the whole video. It weights each frame's matching.
+    competing_ious = ious.sum(1, keepdims=True) + ious.sum(2, keepdims=True) - ious
+    potential_matches = (ious / np.where(competing_ious > EPSILON, competing_ious, np.inf)).sum(0)
+    alignment = potential_matches / np.maximum(pair_boxes - potential_matches, EPSILON)
+
+    matched_ious = np.zeros_like(ious)
+    for frame, frame_ious in enumerate(ious):
+        pairs = linear_sum_assignment(alignment * frame_ious, maximize=True)
+        matched_ious[frame][pairs] = frame_ious[pairs]
+    return matched_ious
+
+
+def _boxes_by_frame(tracks: Tracks, frames: list[int]) -> tuple[torch.Tensor, np.ndarray]:
+    """The boxes as `(frames, tracks, 4)`, with zeros where a track has none, and a mask of where it has one."""
+    boxes = np.zeros((len(frames), len(tracks), 4))
+    has_box = np.zeros((len(frames), len(tracks)), bool)
     for column, track in enumerate(tracks):
         rows = np.searchsorted(frames, track["frame_ids"])
-        boxes[rows, column], present[rows, column] = np.reshape(track["boxes"], (-1, 4)), True
-    return torch.from_numpy(boxes), present
+        boxes[rows, column] = np.reshape(track["boxes"], (-1, 4))
+        has_box[rows, column] = True
+    return torch.from_numpy(boxes), has_box

@@ -1,4 +1,4 @@
-"""How far a mean score can be trusted."""
+"""Confidence intervals for mean scores."""
 
 from collections.abc import Hashable, Sequence
 
@@ -9,15 +9,20 @@ RESAMPLES_AT_ONCE = 200  # bounds memory where every video's total is different
 
 
 def bootstrap_interval(scores: Sequence[float] | np.ndarray, videos: Sequence[Hashable]) -> tuple[float, float]:
-    """The mean's 95% interval. Whole videos are resampled, because rows on one video are not independent."""
-    numbers: dict[Hashable, int] = {}
-    video_of = [numbers.setdefault(video, len(numbers)) for video in videos]
-    # Videos with equal totals are interchangeable, so drawing how many of each kind costs the same for any number.
-    kinds, counts = np.unique([np.bincount(video_of, scores), np.bincount(video_of)], axis=1, return_counts=True)
+    """The mean's 95% bootstrap interval. Whole videos are resampled, as rows on one video are not independent."""
+    number_by_video: dict[Hashable, int] = {}
+    video_numbers = [number_by_video.setdefault(video, len(number_by_video)) for video in videos]
+    num_videos = len(number_by_video)
+    score_sums = np.bincount(video_numbers, scores)
+    row_counts = np.bincount(video_numbers)
+
+    # Videos with the same sum and count are interchangeable. So a resample only draws how many it takes from each such
+    # group, and its cost does not grow with the number of videos.
+    (group_sums, group_rows), group_sizes = np.unique([score_sums, row_counts], axis=1, return_counts=True)
     generator = np.random.default_rng(0)
     means = []
     for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
-        draws = generator.multinomial(len(numbers), counts / len(numbers), RESAMPLES_AT_ONCE)
-        means.append((draws @ kinds[0]) / (draws @ kinds[1]))
+        draws = generator.multinomial(num_videos, group_sizes / num_videos, RESAMPLES_AT_ONCE)
+        means.append((draws @ group_sums) / (draws @ group_rows))
     low, high = np.quantile(means, [0.025, 0.975])
     return float(low), float(high)

@@ -1,4 +1,4 @@
-"""What a judge is asked, and how its reply is read. The protocol is Video-ChatGPT's; the words are ours."""
+"""What a judge is asked, and how its reply is read. The protocol is Video-ChatGPT's, in our own wording."""
 
 import json
 import re
@@ -24,6 +24,13 @@ QA_RUBRIC = (
 
 @dataclass(frozen=True)
 class Prompt:
+    """One request to a judge.
+
+    Attributes:
+        case: The question, references and candidate answer, as JSON.
+        has_verdict: Whether the reply must say yes or no, as well as give a score.
+    """
+
     instructions: str
     case: str
     has_verdict: bool
@@ -37,15 +44,15 @@ class Prompt:
             f"{QA_RUBRIC if has_verdict else RUBRICS[rubric]} "
             f"The score is a whole number from 0 (not at all) to 5 (fully). Reply with only this JSON: {form}"
         )
-        fields = {"question": questions, "reference": references, "candidate": candidates}
-        case = json.dumps(
-            {name: it[0] if len(it) == 1 else list(it) for name, it in fields.items()}, ensure_ascii=False
-        )
+        fields = {}
+        for name, texts in (("question", questions), ("reference", references), ("candidate", candidates)):
+            fields[name] = texts[0] if len(texts) == 1 else list(texts)
+        case = json.dumps(fields, ensure_ascii=False)
         return cls(instructions, case, has_verdict)
 
     @property
     def schema(self) -> dict[str, Any]:
-        """The JSON Schema of a valid reply, for judges that can be held to it."""
+        """The JSON Schema of a valid reply, for constrained decoding."""
         fields: dict[str, Any] = {"verdict": {"enum": ["yes", "no"]}} if self.has_verdict else {}
         fields["score"] = {"enum": list(SCORES)}
         return {"type": "object", "properties": fields, "required": list(fields)}
@@ -54,7 +61,8 @@ class Prompt:
         """The last JSON object in the reply, as reasoning may come before it. Raises ValueError unless it is valid."""
         objects = re.findall(r"\{[^{}]*\}", reply)
         mark: Any = json.loads(objects[-1]) if objects else {}
-        score, verdict = mark.get("score"), str(mark.get("verdict")).strip().lower()
+        score = mark.get("score")
+        verdict = str(mark.get("verdict")).strip().lower()
         if type(score) not in (int, float) or not SCORES[0] <= score <= SCORES[-1]:
             raise ValueError("no score from 0 to 5")
         if self.has_verdict and verdict not in ("yes", "no"):

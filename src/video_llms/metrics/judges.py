@@ -1,4 +1,4 @@
-"""Language models that mark answers: one that runs here, or one behind an OpenAI-compatible endpoint."""
+"""Language models that mark answers: a local one, or one behind an OpenAI-compatible endpoint."""
 
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from ..schemas import SchemaLogitsProcessor
 from ..text import encode_in_template
 from .judge_prompts import Prompt
 
+# Stands for the case in the chat template, so that the case can be tokenised as plain text, without special tokens.
 CASE_MARKER = "CASEGOESHERE"
 # A valid reply has fewer characters than this, so it has fewer tokens too.
 MAX_REPLY_TOKENS = 40
@@ -23,6 +24,8 @@ class JudgeFailure(Exception):
 
 
 class EndpointJudge:
+    """A chat model on a server."""
+
     def __init__(self, model: str, url: str, api_key: str | None, concurrency: int) -> None:
         self._endpoint = Endpoint(url, model, api_key)
         self.name = self._endpoint.name
@@ -31,7 +34,7 @@ class EndpointJudge:
         self._descriptions: dict[str, str] = {}
 
     def check(self) -> None:
-        """Make one call, so that a judge that cannot work is known of before hours of predicting."""
+        """Make one call, so that a broken judge is found before the hours that predicting can take."""
         try:
             self._complete(Prompt.of("qa", ["What naps?"], ["a cat"], ["a cat"]))
         except ServerError as error:
@@ -41,7 +44,7 @@ class EndpointJudge:
         try:
             return self._complete(prompt)
         except ServerError as error:
-            # A reason can hold a request's own id. The first one speaks for all, so that failures can be counted.
+            # A reason can hold a request id. The first description of each cause is reused, so they can be counted.
             description = f"{error.cause}: {error.reason}" if error.reason else error.cause
             raise JudgeFailure(self._descriptions.setdefault(error.cause, description)) from None
 
@@ -52,7 +55,7 @@ class EndpointJudge:
 
 
 class LocalJudge:
-    """A chat model, decoded greedily and held to the schema of a mark, which small models otherwise stray from."""
+    """A local chat model. Decoding is greedy, and constrained to the reply's schema, which small models often break."""
 
     concurrency = 1
 
@@ -67,7 +70,7 @@ class LocalJudge:
             )
 
     def check(self) -> None:
-        """Its tokenizer has loaded. Its weights would only take memory from the model that is about to predict."""
+        """The tokenizer has already loaded. The weights are not tried, as the model that predicts needs the memory."""
 
     @cached_property
     def _model(self) -> Any:
@@ -81,7 +84,8 @@ class LocalJudge:
         )
         before, _, after = chat.partition(CASE_MARKER)
         token_ids = encode_in_template(self._tokenizer, before, prompt.case, after)
-        if len(token_ids) + MAX_REPLY_TOKENS > getattr(self._model.config, "max_position_embeddings", 2**20):
+        context_length = getattr(self._model.config, "max_position_embeddings", 2**20)
+        if len(token_ids) + MAX_REPLY_TOKENS > context_length:
             raise JudgeFailure("the case is too long for the judge")
 
         end_token_id = self._tokenizer.eos_token_id
@@ -93,7 +97,7 @@ class LocalJudge:
             logits_processor=LogitsProcessorList([schema]),
             max_new_tokens=MAX_REPLY_TOKENS,
             do_sample=False,
-            repetition_penalty=1.0,  # the prompt holds every valid mark
+            repetition_penalty=1.0,  # a penalty would bias the score, because the prompt contains digits
             eos_token_id=end_token_id,
             pad_token_id=end_token_id,
         )

@@ -60,13 +60,17 @@ class LLMJudge(TextMetric):
         check_columns(len(predictions), questions=questions)
         prompts = {rubric: _prompts(rubric, list(questions), references, predictions) for rubric in rubrics}
         marker = Marker(open_judge(judge, url, api_key, concurrency), Path(self.data_dir) / "replies.sqlite")
-        marks = marker.mark([prompt for cases in prompts.values() for prompt in cases])
+        all_prompts = [prompt for cases in prompts.values() for prompt in cases]
+        marks = marker.mark(all_prompts)
 
         scores: dict[str, list[float | None]] = {}
         for rubric, cases in prompts.items():
-            fields = {"accuracy": "correct", "score": "score"} if rubric == "qa" else {rubric: "score"}
-            for name, field in fields.items():
-                scores[name] = [mark[field] if isinstance(mark, dict) else None for mark in map(marks.get, cases)]
+            rubric_marks = [marks[prompt] for prompt in cases]
+            if rubric == "qa":
+                scores["accuracy"] = _field_of_each(rubric_marks, "correct")
+                scores["score"] = _field_of_each(rubric_marks, "score")
+            else:
+                scores[rubric] = _field_of_each(rubric_marks, "score")
 
         result: dict[str, Any] = {}
         for name, values in scores.items():
@@ -74,9 +78,9 @@ class LLMJudge(TextMetric):
             result[name] = fmean(judged) if judged else None
         if per_row:
             result["per_row"] = scores
-        failures = Counter(marks[it] for cases in prompts.values() for it in cases if isinstance(marks[it], str))
+        failures = Counter(marks[prompt] for prompt in all_prompts if isinstance(marks[prompt], str))
         return with_rubric_mean(result) | {
-            "judged": sum(map(len, prompts.values())) - failures.total(),
+            "judged": len(all_prompts) - failures.total(),
             "failed": failures.total(),
             "failures": dict(failures),
             "judge": marker.judge.name,
@@ -89,26 +93,28 @@ def open_judge(
 ) -> EndpointJudge | LocalJudge:
     if not isinstance(concurrency, int) or concurrency < 1:
         raise ValueError(f"concurrency must be a whole number, 1 or more, got {concurrency!r}.")
-    return EndpointJudge(judge, url, api_key or os.environ.get(KEY_VARIABLE), concurrency) if url else LocalJudge(judge)
+    if url:
+        return EndpointJudge(judge, url, api_key or os.environ.get(KEY_VARIABLE), concurrency)
+    return LocalJudge(judge)
 
 
 def with_rubric_mean(result: dict[str, Any]) -> dict[str, Any]:
+    """The result with the `mean` of the five rubrics added, if it has all of them."""
     scores: list[Any] = [result.get(rubric) for rubric in RUBRICS]
     return result if None in scores else result | {"mean": fmean(scores)}
 
 
 class Marker:
-    """Asks a judge about each distinct case once. Marks are stored as they arrive. Failures are not stored."""
+    """Asks a judge about each distinct case once. Marks are cached on disk as they arrive. Failures are not."""
 
     def __init__(self, judge: EndpointJudge | LocalJudge, cache_file: Path) -> None:
-        self.judge, self.cache_file = judge, cache_file
+        self.judge = judge
+        self.cache_file = cache_file
 
     def mark(self, prompts: Sequence[Prompt]) -> dict[Prompt, dict | str]:
         """Each case's mark, or why it has none."""
         marks: dict[Prompt, dict | str] = {}
-        keys = {
-            it: xxhash.xxh3_128_hexdigest(ascii((self.judge.identity, PROMPT_VERSION, it)).encode()) for it in prompts
-        }
+        keys = {prompt: self._cache_key(prompt) for prompt in prompts}
         with closing(sqlite3.connect(self.cache_file, timeout=60, isolation_level=None)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS marks (key TEXT PRIMARY KEY, mark TEXT)")
             for prompt, key in keys.items():
@@ -119,14 +125,17 @@ class Marker:
             try:
                 asked = {pool.submit(self._ask, prompt): prompt for prompt in keys if prompt not in marks}
                 for future in tqdm(as_completed(asked), "Judging", len(asked), unit="case", disable=None):
-                    marks[asked[future]] = mark = future.result()
+                    prompt = asked[future]
+                    mark = future.result()
+                    marks[prompt] = mark
                     if isinstance(mark, dict):
-                        cache.execute(
-                            "INSERT OR REPLACE INTO marks VALUES (?, ?)", [keys[asked[future]], json.dumps(mark)]
-                        )
+                        cache.execute("INSERT OR REPLACE INTO marks VALUES (?, ?)", [keys[prompt], json.dumps(mark)])
             finally:
                 pool.shutdown(wait=False, cancel_futures=True)
         return marks
+
+    def _cache_key(self, prompt: Prompt) -> str:
+        return xxhash.xxh3_128_hexdigest(ascii((self.judge.identity, PROMPT_VERSION, prompt)).encode())
 
     def _ask(self, prompt: Prompt) -> dict | str:
         for _ in range(ATTEMPTS):
@@ -141,13 +150,19 @@ class Marker:
         return "the reply was not a valid mark"
 
 
+def _field_of_each(marks: list[dict | str], field: str) -> list[float | None]:
+    """None for a case that failed, whose mark is the reason."""
+    return [mark[field] if isinstance(mark, dict) else None for mark in marks]
+
+
 def _prompts(rubric: str, questions: list[str], references: list[list[str]], predictions: list[str]) -> list[Prompt]:
     if rubric not in ("qa", *RUBRICS):
         raise ValueError(f"Unknown rubric {rubric!r}. Pass a list of qa, {', '.join(RUBRICS)}.")
-    size = 2 if rubric == "consistency" else 1
-    if len(predictions) % size:
+    rows_per_case = 2 if rubric == "consistency" else 1
+    if len(predictions) % rows_per_case:
         raise ValueError(f"The consistency rubric marks rows in pairs, but got {len(predictions)} rows.")
-    return [
-        Prompt.of(rubric, questions[row : row + size], references[row], predictions[row : row + size])
-        for row in range(0, len(predictions), size)
-    ]
+    prompts = []
+    for first in range(0, len(predictions), rows_per_case):
+        rows = slice(first, first + rows_per_case)
+        prompts.append(Prompt.of(rubric, questions[rows], references[first], predictions[rows]))
+    return prompts

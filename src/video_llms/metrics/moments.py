@@ -1,4 +1,4 @@
-"""How well a moment in a video was found, as Charades-STA scores it (Gao et al., 2017)."""
+"""Moment retrieval, as Charades-STA scores it (Gao et al., 2017)."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -43,16 +43,16 @@ class Moments(LocalMetric):
         if not len(predictions):
             raise ValueError("predictions must be a list with one entry for each query, and not empty.")
         check_columns(len(predictions), references=references)
-        guesses = [_spans(moments, f"predictions[{row}]") for row, moments in enumerate(predictions)]
+        predicted = [_spans(moments, f"predictions[{row}]") for row, moments in enumerate(predictions)]
         truths = [_spans(moments, f"references[{row}]") for row, moments in enumerate(references)]
         if [] in truths:
             raise ValueError(f"references[{truths.index([])}] has no moment.")
-        super().add_batch(predictions=guesses, references=truths)
+        super().add_batch(predictions=predicted, references=truths)
 
     def _compute(self, predictions: list[list], references: list[list], per_row: bool = False) -> dict[str, Any]:
         ious = []
-        for guesses, truths in zip(predictions, references, strict=True):
-            ious.append(max(_iou(guesses[0], truth) for truth in truths) if guesses else 0.0)
+        for predicted, truths in zip(predictions, references, strict=True):
+            ious.append(max(_iou(predicted[0], truth) for truth in truths) if predicted else 0.0)
 
         scores = {"mean_iou": ious}
         for threshold in THRESHOLDS:
@@ -64,18 +64,22 @@ class Moments(LocalMetric):
 
 
 def _iou(one: Sequence[float], other: Sequence[float]) -> float:
-    intersection = min(one[1], other[1]) - max(one[0], other[0])
+    one_start, one_end = one
+    other_start, other_end = other
+    intersection = min(one_end, other_end) - max(one_start, other_start)
     if intersection <= 0:
         return 0.0
-    return intersection / (max(one[1], other[1]) - min(one[0], other[0]))
+    union = max(one_end, other_end) - min(one_start, other_start)
+    return intersection / union
 
 
 def _spans(moments: Any, name: str) -> list[list[float]]:
     """One moment or several, as a list of `[start, end]`."""
     try:
         is_one = isinstance(moments, Mapping) or (len(moments) > 0 and not hasattr(moments[0], "__len__"))
+        listed = [moments] if is_one else moments
         spans = []
-        for moment in [moments] if is_one else moments:
+        for moment in listed:
             start, end = (moment["start"], moment["end"]) if isinstance(moment, Mapping) else moment
             spans.append([float(start), float(end)])
     except KeyError, TypeError, ValueError:

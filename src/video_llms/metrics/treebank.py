@@ -1,15 +1,14 @@
-"""coco-caption's tokenisation without Java: Penn Treebank tokens in lower case, less most punctuation.
+"""coco-caption's tokenisation without Java: Penn Treebank tokens in lower case, without most punctuation.
 
 The rules were derived from the behaviour of the tokenizer that pycocoevalcap runs, and are tested against it. At each
-place the longest match wins, and the earliest rule among equals.
+position the longest match wins, and the earliest rule among equals.
 """
 
 import html
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import zip_longest
-from typing import Any
 
 DROPPED = frozenset(("''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";", ""))
 
@@ -43,41 +42,46 @@ SYMBOLS = {
 }
 
 
-def _straighten(token: str) -> str:
+def _straighten_quotes(token: str) -> str:
     return token.replace("\u2019", "'")
 
 
-def _join(token: str) -> str:
+def _with_no_break_spaces(token: str) -> str:
     return token.replace(" ", "\u00a0")
 
 
 def _name_brackets(token: str) -> str:
-    return _join(token).replace("(", "-lrb-").replace(")", "-rrb-")
+    return _with_no_break_spaces(token).replace("(", "-lrb-").replace(")", "-rrb-")
 
 
 def _drop(token: str) -> str:
     return ""
 
 
-# Each pattern, and how its token is rewritten. In a pattern, the group `token` is the token, and the rest
-# only has to follow it.
-RULES: list[tuple[re.Pattern, Any]] = [
+# Each rule is a pattern, and a function that rewrites its token. `str` leaves the token unchanged. If a pattern has a
+# group named `token`, only that is consumed, and the rest of the match is context that must follow it.
+RULES: list[tuple[re.Pattern, Callable[[str], str]]] = [
     (re.compile(pattern, re.IGNORECASE), convert)
     for pattern, convert in [
+        # Contractions that are split in two.
         (r"(?P<token>can)not", str),
         (r"(?P<token>gon|wan)na", str),
         (r"(?P<token>got)ta", str),
         (r"(?P<token>lem|gim)me", str),
-        (rf"(?P<token>{QUOTE}t)(?:is|was)", _straighten),
-        (r"</?[a-z!?][\w:.-]*(?: +[a-z][\w:.-]*(?: *= *(?:\"[^\"]*\"|'[^']*'))?)* */?>", _join),
+        (rf"(?P<token>{QUOTE}t)(?:is|was)", _straighten_quotes),
+        # HTML tags.
+        (r"</?[a-z!?][\w:.-]*(?: +[a-z][\w:.-]*(?: *= *(?:\"[^\"]*\"|'[^']*'))?)* */?>", _with_no_break_spaces),
+        # Words, without a following clitic such as 's or n't.
         (rf"(?P<token>{WORD}){CLITIC}", str),
         (rf"(?P<token>[a-z]*[a-mo-z])n{QUOTE}t", str),
         (WORD, str),
+        # Words that keep their apostrophes.
         (rf"{QUOTE}(?:n{QUOTE}?|em|[2-9]0s|till?|cause)|[ldj]{QUOTE}|(?:dunkin|somethin|ol){QUOTE}", str),
         (rf"(?:(?-i:[A-HJ-XZn])){QUOTE}{ALPHA}{{2,}}", str),
         (rf"{ALPHA}+[aeiouy]{QUOTE}(?-i:[aeiouA-Z]){ALPHA}*", str),
         (r"c'mon|e'er|s'mores|ev'ry|anti-|pro-|li'l|nat'l|nor'easter|o'o", str),
         (rf"(?P<token>y{QUOTE}){ALPHA}", str),
+        # URLs, email addresses, handles and hashtags.
         (r"https?://[^\s\"<>|()]+[^\s\"<>|.!?(){},-]", str),
         (
             r"(?:www\.(?:[\w-]+\.)+[a-z]{2,4}|(?:[a-z]+\.)+(?:com|net|org|edu))(?:/[^\s\"<>|()]+[^\s\"<>|.!?(){},-])?",
@@ -85,25 +89,32 @@ RULES: list[tuple[re.Pattern, Any]] = [
         ),
         (r"[a-z0-9][^\s\"<>|(){}]*@(?:[^\s\"<>|(){}.]+\.)*[^\s\"<>|(){}.]+", str),
         (rf"@[a-z_]\w*|#{ALPHA}+", str),
-        (rf"(?P<token>{CLITIC}|n{QUOTE}t)(?:[^a-z]|$)", _straighten),
+        # The clitics themselves.
+        (rf"(?P<token>{CLITIC}|n{QUOTE}t)(?:[^a-z]|$)", _straighten_quotes),
+        # Dates, numbers, fractions, words joined by slashes, and names with symbols.
         (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", str),
         (r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)", str),
-        (r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}", _join),
+        (r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}", _with_no_break_spaces),
         (r"[a-z0-9]+(?:-[a-z]+){0,2}(?:/[a-z0-9]+(?:-[a-z]+){0,2}){1,2}", str),
         (r"(?-i:[A-Z]*)\$|c\+\+|[cf]#", str),
+        # Full stops, which end a sentence or stay with an abbreviation.
         (rf"(?P<token>[a-z])\. +(?:(?=(?-i:[A-Z]))(?:{SENTENCE_STARTS})|</?[a-z][^<>]*>)(?: |$)", str),
         (rf"(?:{ABBREVIATIONS}|(?=(?-i:[A-Z]))(?:{ABBREVIATED_IF_CAPITAL}))\.", str),
         (rf"(?:{INITIALS}|[a-z])\.", str),
         (rf"(?P<token>(?:{BEFORE_A_NUMBER})\.) ?\d", str),
         (rf"(?P<token>(?:{WORD}|{PIECE}(?:[-_]{PIECE})*)\.)[,;:]", str),
+        # Telephone numbers, short years such as '99, and emoticons.
         (r"(?:\(\d{2,3}\) ?|(?:\+\+?)?(?:\d{2,4}[- ])?\d{2,4}[- ])\d{3,4}[- ]?\d{3,5}", _name_brackets),
         (rf"(?P<token>{QUOTE}\d\d)(?: |$)", str),
         (r"(?P<token>[<>]?[:;=][-o*']?(?-i:[()DPdpO\\{@|\[\]]))(?:[^a-z0-9]|$)", _name_brackets),
+        # Runs of punctuation.
         (r"-{5,}|@+|#+|_+|\*+|<<|>>|[?!]+", str),
         (r"-{2,4}|\.{3,5}|''|``", _drop),
+        # Hyphenated words, and names such as AT&T.
         (rf"[a-z0-9][a-z0-9.,]*(?:-(?:{INITIALS}\.|[a-z0-9]+))+", str),
         (rf"{PIECE}(?:[-_\u2010\u2011]{PIECE})*", str),
         (r"(?-i:[A-Z]+(?:[+&][A-Z]+)+)", str),
+        # Emoji and control characters are dropped. Any other character is a token by itself.
         (r"[\U00010000-\U0010ffff\x00-\x1f]", _drop),
         (r"\S", lambda symbol: SYMBOLS.get(symbol, symbol)),
     ]
@@ -118,14 +129,20 @@ MAX_TOKEN = 256  # bounds each match, so that a long run without spaces takes li
 
 
 def tokenize(sentences: Sequence[str]) -> list[list[str]]:
-    """coco-caption reads its sentences as one text, so whether "plan B." keeps its full stop depends on the next."""
+    """The tokens of each sentence.
+
+    coco-caption reads all sentences as one text, so whether "plan B." keeps its full stop depends on the next sentence.
+    """
     results = []
     for sentence, following in zip_longest(sentences, sentences[1:], fillvalue=""):
-        word = (
-            following.partition(" ")[0] if MAY_END_IN_ABBREVIATION.search(sentence, max(len(sentence) - 8, 0)) else ""
-        )
-        tokens = _tokenize_text(f"{sentence} {word}" if word else sentence)
-        results.append(tokens[: len(tokens) - len(_tokenize_text(word))] if word else tokens)
+        next_word = following.partition(" ")[0]
+        tail_start = max(len(sentence) - 8, 0)
+        if next_word and MAY_END_IN_ABBREVIATION.search(sentence, tail_start):
+            # Tokenise with the next word as context, and then take its tokens off again.
+            tokens = _tokenize_text(f"{sentence} {next_word}")
+            results.append(tokens[: len(tokens) - len(_tokenize_text(next_word))])
+        else:
+            results.append(_tokenize_text(sentence))
     return results
 
 
@@ -139,16 +156,23 @@ def _tokenize_chunk(chunk: str) -> tuple[str, ...]:
     if chunk.isascii() and chunk.isalpha() and chunk.lower() not in SPLIT_WORDS:
         return (chunk.lower(),)
     chunk = ENTITY.sub(lambda entity: html.unescape(entity[0].lower()), chunk)
-    tokens, at = [], 0
-    while at < len(chunk):
-        if chunk[at].isspace():
-            at += 1
+    tokens = []
+    position = 0
+    while position < len(chunk):
+        if chunk[position].isspace():
+            position += 1
             continue
-        matches = [
-            (match, convert) for pattern, convert in RULES if (match := pattern.match(chunk, at, at + MAX_TOKEN))
-        ]
-        match, convert = max(matches, key=lambda found: found[0].end())
+        match, convert = _longest_match(chunk, position)
         token = match.groupdict().get("token") or match[0]
         tokens.append(convert(token).lower())
-        at += len(token)
+        position += len(token)
     return tuple(token for token in tokens if token not in DROPPED)
+
+
+def _longest_match(chunk: str, position: int) -> tuple[re.Match, Callable[[str], str]]:
+    """The winning rule's match and function. There always is one, as the last rule matches any character."""
+    matches = []
+    for pattern, convert in RULES:
+        if match := pattern.match(chunk, position, position + MAX_TOKEN):
+            matches.append((match, convert))
+    return max(matches, key=lambda found: found[0].end())

@@ -46,6 +46,7 @@ class VideoQA(TextMetric):
         check_columns(num_rows, videos=videos, types=types, choices=choices)
         check_columns(num_rows, **(groups or {}))
 
+        matches_for_full_score = 2 if soft else 1
         scores = []
         no_option = 0
         for row, prediction in enumerate(predictions):
@@ -57,14 +58,17 @@ class VideoQA(TextMetric):
                 right = _right_option(reference, options, lettered, row)
                 if chosen is None or right is None:
                     matches += is_same_answer(prediction, reference)
+                elif lettered:
+                    # Two options can have the same words, and only their letters tell them apart.
+                    matches += chosen == right
                 else:
-                    # Two options can have the same words. Only a letter tells them apart.
-                    matches += chosen == right if lettered else options[chosen] == options[right]
-            scores.append(min(matches / (2 if soft else 1), 1.0))
+                    matches += options[chosen] == options[right]
+            scores.append(min(matches / matches_for_full_score, 1.0))
 
         low, high = bootstrap_interval(scores, range(num_rows) if videos is None else videos)
         result: dict[str, Any] = {"accuracy": fmean(scores), "accuracy_low": low, "accuracy_high": high}
-        for name, kinds in {"type": types, **(groups or {})}.items():
+        breakdowns = {"type": types, **(groups or {})}
+        for name, kinds in breakdowns.items():
             if kinds is not None and (means := mean_by_kind(scores, kinds)):
                 result[f"accuracy_by_{name}"] = means
         if lettered:
@@ -75,6 +79,7 @@ class VideoQA(TextMetric):
 
 
 def mean_by_kind(scores: Sequence[float], kinds: Sequence[str | None]) -> dict[str, float]:
+    """The mean score of each kind of row, sorted by kind. Rows whose kind is None are left out."""
     scores_by_kind = defaultdict(list)
     for kind, score in zip(kinds, scores, strict=True):
         if kind is not None:
@@ -90,10 +95,10 @@ def _options_of(choices: Sequence[Sequence[str] | None] | None, row: int) -> lis
 def _right_option(reference: str, options: list[str], lettered: bool, row: int) -> int | None:
     if not options:
         return None
-    place = chosen_option(reference, options, lettered)
-    if place is None and reference.strip().removesuffix(".0").isdecimal():
+    index = chosen_option(reference, options, lettered)
+    if index is None and reference.strip().removesuffix(".0").isdecimal():
         raise ValueError(
             f"references[{row}], {reference!r}, is none of its choices. An option's number could count from 0 or "
             "from 1, so give its letter or its words."
         )
-    return place
+    return index

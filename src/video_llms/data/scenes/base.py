@@ -19,7 +19,10 @@ NUM_FRAMES = 16
 
 
 class Scene(ABC):
-    side, frame_rate = 96, 8
+    """A short clip that can draw and label itself. Frames are square, and `side` pixels wide."""
+
+    side = 96
+    frame_rate = 8
 
     @classmethod
     @abstractmethod
@@ -37,10 +40,13 @@ class Scene(ABC):
 
     def render(self, size: int | None = None) -> torch.Tensor:
         """uint8 `(NUM_FRAMES, 3, size, size)`. By default, the size that the scene was made for."""
-        images = [Image.new("RGB", (size or self.side,) * 2, BACKGROUND) for _ in range(NUM_FRAMES)]
-        for frame, image in enumerate(images):
+        side = size or self.side
+        frames = []
+        for frame in range(NUM_FRAMES):
+            image = Image.new("RGB", (side, side), BACKGROUND)
             self.draw(image, frame)
-        return torch.from_numpy(np.stack([np.asarray(image) for image in images])).permute(0, 3, 1, 2)
+            frames.append(np.asarray(image))
+        return torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2)
 
     def write(self, path: Path) -> None:
         write_video(path, self.render(), self.frame_rate, self.sound())
@@ -48,14 +54,20 @@ class Scene(ABC):
 
 def draw_shape(image: Image.Image, outline: str, colour: str, x: float, y: float, radius: float) -> None:
     """The centre and radius are shares of the image's side."""
-    x, y, radius = (image.width * share for share in (x, y, radius))
-    left, top, right, bottom = x - radius, y - radius, x + radius, y + radius
+    x *= image.width
+    y *= image.width
+    radius *= image.width
+    left, right = x - radius, x + radius
+    top, bottom = y - radius, y + radius
     canvas = ImageDraw.Draw(image)
     if outline == "triangle":
         canvas.polygon([(left, bottom), (right, bottom), (x, top)], COLOURS[colour])
+    elif outline == "circle":
+        canvas.ellipse([left, top, right, bottom], COLOURS[colour])
     else:
-        (canvas.ellipse if outline == "circle" else canvas.rectangle)([left, top, right, bottom], COLOURS[colour])
+        canvas.rectangle([left, top, right, bottom], COLOURS[colour])
 
 
 def question_rows(*questions: tuple[str, str, str]) -> list[dict[str, Any]]:
+    """Rows for questions, each given as its type, its text and its answer."""
     return [{"question": question, "answer": answer, "type": kind} for kind, question, answer in questions]

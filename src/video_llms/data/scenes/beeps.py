@@ -1,4 +1,4 @@
-"""Scenes with questions that only the sound can settle."""
+"""Scenes with questions that can be answered only from the sound."""
 
 import random
 from dataclasses import dataclass
@@ -12,7 +12,8 @@ from .base import COLOURS, NUM_FRAMES, OUTLINES, Scene, draw_shape, question_row
 
 PITCHES = {"low": (250, 400), "middle": (900, 1300), "high": (2800, 4000)}  # in hertz
 COUNTS = ("one", "two", "three")
-BEEP_SECONDS, SLOTS = 0.25, 4
+BEEP_SECONDS = 0.25
+SLOTS = 4  # the clip is divided into this many equal parts, each of which may have a beep in its middle
 
 
 @dataclass(frozen=True)
@@ -28,17 +29,28 @@ class BeepScene(Scene):
 
     @classmethod
     def random(cls, rng: random.Random) -> Self:
-        pitch, slots = rng.choice(list(PITCHES)), rng.sample(range(SLOTS), rng.randint(1, len(COUNTS)))
-        return cls(rng.choice(OUTLINES), rng.choice(list(COLOURS)), pitch, rng.uniform(*PITCHES[pitch]), tuple(slots))
+        pitch = rng.choice(list(PITCHES))
+        slots = rng.sample(range(SLOTS), rng.randint(1, len(COUNTS)))
+        return cls(
+            outline=rng.choice(OUTLINES),
+            colour=rng.choice(list(COLOURS)),
+            pitch=pitch,
+            frequency=rng.uniform(*PITCHES[pitch]),
+            slots=tuple(slots),
+        )
 
     def draw(self, image: Image.Image, frame: int) -> None:
-        draw_shape(image, self.outline, self.colour, 0.5, 0.5, 0.3)
+        draw_shape(image, self.outline, self.colour, x=0.5, y=0.5, radius=0.3)
 
     def sound(self) -> torch.Tensor:
         duration = NUM_FRAMES / self.frame_rate
         time = torch.arange(round(duration * SAMPLE_RATE)) / SAMPLE_RATE
-        beeping = sum((time - (slot + 0.5) * duration / SLOTS).abs() < BEEP_SECONDS / 2 for slot in self.slots)
-        return 0.3 * beeping * (2 * torch.pi * self.frequency * time).sin()
+        is_beeping = torch.zeros_like(time, dtype=torch.bool)
+        for slot in self.slots:
+            middle = (slot + 0.5) * duration / SLOTS
+            is_beeping |= (time - middle).abs() < BEEP_SECONDS / 2
+        tone = (2 * torch.pi * self.frequency * time).sin()
+        return 0.3 * is_beeping * tone
 
     def rows(self) -> list[dict[str, Any]]:
         return question_rows(

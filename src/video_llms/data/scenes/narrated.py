@@ -12,21 +12,25 @@ from .base import COLOURS, DIRECTIONS, NUM_FRAMES, OUTLINES, Scene, draw_shape
 
 NAMES = ("ada", "ben", "cleo", "dev", "eli", "fay", "gus", "hana", "ivo", "june", "kai", "lena")
 REMARKS = ("{name} likes {colour}", "look at the {outline} by {name}", "{name} sends it {direction}")
-RADIUS, TRAVEL = 0.24, 0.4
+# As shares of the frame's side.
+RADIUS = 0.24
+TRAVEL = 0.4
 FIRST_REMARK_SECONDS = 6.0
 
 
 @dataclass(frozen=True)
 class NarratedScene(Scene):
-    """One shape drifts, under two remarks in a subtitle file. Only they name its owner, and each tells one more fact.
+    """One shape drifts, and a subtitle file has two remarks about it.
 
-    The caption is for the time of the first remark, so two of its facts can only be seen.
+    Each remark names the shape's owner, and gives one of its colour, outline and direction. The caption has all four
+    facts, and covers only the time of the first remark. So the name can only be heard, and two facts can only be seen.
     """
 
     facts: dict[str, str]
     remarks: tuple[str, ...]
     centre: tuple[float, float]
-    side, frame_rate = 64, 2
+    side = 64
+    frame_rate = 2
 
     @classmethod
     def random(cls, rng: random.Random) -> Self:
@@ -36,14 +40,17 @@ class NarratedScene(Scene):
         return cls(facts, remarks, (rng.uniform(0.45, 0.55), rng.uniform(0.45, 0.55)))
 
     def draw(self, image: Image.Image, frame: int) -> None:
-        steps, time = DIRECTIONS[self.facts["direction"]], frame / (NUM_FRAMES - 1) - 0.5
-        x, y = (middle + step * TRAVEL * time for middle, step in zip(self.centre, steps, strict=True))
+        step_x, step_y = DIRECTIONS[self.facts["direction"]]
+        time = frame / (NUM_FRAMES - 1) - 0.5  # the shape passes its centre at 0
+        x = self.centre[0] + step_x * TRAVEL * time
+        y = self.centre[1] + step_y * TRAVEL * time
         draw_shape(image, self.facts["outline"], self.facts["colour"], x, y, RADIUS)
 
     def write(self, path: Path) -> None:
         super().write(path)
-        times = (0.0, FIRST_REMARK_SECONDS, NUM_FRAMES / self.frame_rate)
-        cues = map(Cue, times, times[1:], self.remarks, strict=False)
+        first, second = self.remarks
+        duration = NUM_FRAMES / self.frame_rate
+        cues = [Cue(0.0, FIRST_REMARK_SECONDS, first), Cue(FIRST_REMARK_SECONDS, duration, second)]
         path.with_suffix(".srt").write_text("".join(format_subtitles(cues, ".srt")), encoding="utf-8")
 
     def rows(self) -> list[dict[str, Any]]:

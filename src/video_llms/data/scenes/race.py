@@ -1,4 +1,4 @@
-"""Scenes in which the thing to track must first be worked out."""
+"""Scenes in which the object to track must be inferred from the order of events."""
 
 import random
 from dataclasses import dataclass
@@ -14,6 +14,8 @@ PLACES = ("first", "last")
 
 @dataclass(frozen=True)
 class Runner:
+    """A shape in its lane. `y`, and the x positions `start` and `finish`, are shares of the frame's side."""
+
     outline: str
     colour: str
     y: float
@@ -30,13 +32,14 @@ class RaceScene(Scene):
 
     @classmethod
     def random(cls, rng: random.Random) -> Self:
-        lanes = [lane + rng.uniform(-0.025, 0.025) for lane in rng.sample([0.18, 0.5, 0.82], rng.randint(2, 3))]
-        return cls(
-            tuple(
-                Runner(rng.choice(OUTLINES), colour, y, rng.uniform(0.14, 0.3), rng.uniform(0.65, 0.86))
-                for colour, y in zip(rng.sample(list(COLOURS), len(lanes)), lanes, strict=True)
-            )
-        )
+        count = rng.randint(2, 3)
+        lanes = [lane + rng.uniform(-0.025, 0.025) for lane in rng.sample([0.18, 0.5, 0.82], count)]
+        colours = rng.sample(list(COLOURS), count)
+        runners = []
+        for colour, y in zip(colours, lanes, strict=True):
+            outline = rng.choice(OUTLINES)
+            runners.append(Runner(outline, colour, y, start=rng.uniform(0.14, 0.3), finish=rng.uniform(0.65, 0.86)))
+        return cls(tuple(runners))
 
     def draw(self, image: Image.Image, frame: int) -> None:
         for place, runner in enumerate(self.runners):
@@ -45,14 +48,18 @@ class RaceScene(Scene):
     def rows(self) -> list[dict[str, Any]]:
         rows = []
         for place, runner in enumerate(self.runners[: len(PLACES)]):
-            xs = [self._x(place, frame) for frame in range(NUM_FRAMES)]
-            corners = [(x - RADIUS, runner.y - RADIUS, x + RADIUS, runner.y + RADIUS) for x in xs]
-            boxes = [[round(share * self.side, 1) for share in box] for box in corners]
+            boxes = []
+            for frame in range(NUM_FRAMES):
+                x = self._x(place, frame)
+                corners = (x - RADIUS, runner.y - RADIUS, x + RADIUS, runner.y + RADIUS)
+                boxes.append([round(share * self.side, 1) for share in corners])
             tracks = [{"frame_ids": list(range(NUM_FRAMES)), "boxes": boxes}]
             question = f"Track the shape that moves {PLACES[place]}."
             rows.append({"question": question, "answer": f"{runner.colour} shape", "tracks": tracks})
         return rows
 
     def _x(self, place: int, frame: int) -> float:
-        runner, progress = self.runners[place], len(PLACES) * frame / (NUM_FRAMES - 1) - place
+        """The first runner crosses in the clip's first half, and the second in its other half. A third stays."""
+        runner = self.runners[place]
+        progress = len(PLACES) * frame / (NUM_FRAMES - 1) - place
         return runner.start + (runner.finish - runner.start) * min(max(progress, 0), 1)

@@ -11,7 +11,11 @@ from .base import COLOURS, DIRECTIONS, NUM_FRAMES, OUTLINES, Scene, draw_shape, 
 
 COUNTS = {2: "two", 3: "three", 4: "four"}
 # As shares of the frame's side.
-RADIUS, LARGEST_RADIUS, TRAVEL = 0.08, 0.15, 0.35
+RADIUS = 0.08
+LARGEST_RADIUS = 0.15
+TRAVEL = 0.35
+# The part of the clip in which each shape is visible, from the first shape to the fourth.
+VISIBLE_PARTS = ((0, 0.5), (0.5, 1), (0, 1), (0, 1))
 
 
 @dataclass(frozen=True)
@@ -42,14 +46,21 @@ class ShapeScene(Scene):
 
     @classmethod
     def random(cls, rng: random.Random) -> Self:
-        count, direction = rng.choice(list(COUNTS)), rng.choice(list(DIRECTIONS))
-        colours, largest = rng.sample(list(COLOURS), count), rng.randrange(count)
+        count = rng.choice(list(COUNTS))
+        direction = rng.choice(list(DIRECTIONS))
+        colours = rng.sample(list(COLOURS), count)
+        largest = rng.randrange(count)
+        step_x, step_y = DIRECTIONS[direction]
+        # Place the shapes at random until none overlap.
         while True:
             shapes = []
-            for index, (colour, shown) in enumerate(zip(colours, [(0, 0.5), (0.5, 1), (0, 1), (0, 1)], strict=False)):
+            for index, (colour, shown) in enumerate(zip(colours, VISIBLE_PARTS, strict=False)):
                 radius = LARGEST_RADIUS if index == largest else RADIUS
-                margins = (radius + abs(step) * TRAVEL / 2 for step in DIRECTIONS[direction])
-                x, y = (rng.uniform(margin, 1 - margin) for margin in margins)
+                # The margins keep the whole path inside the frame.
+                margin_x = radius + abs(step_x) * TRAVEL / 2
+                margin_y = radius + abs(step_y) * TRAVEL / 2
+                x = rng.uniform(margin_x, 1 - margin_x)
+                y = rng.uniform(margin_y, 1 - margin_y)
                 shapes.append(Shape(rng.choice(OUTLINES), colour, radius, x, y, shown))
             if not any(one.overlaps(other) for one, other in combinations(shapes, 2)):
                 return cls(tuple(shapes), direction)
