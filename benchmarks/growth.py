@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
-from transformers import pipeline
+from transformers import logging, pipeline
 
 import video_llms
 from video_llms.media import open_source
@@ -122,6 +122,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", choices=CASES, help="default: all")
     parser.add_argument("--windows", type=int, default=20, help="in the shorter video (default: %(default)s)")
     args = parser.parse_args()
+    logging.set_verbosity_error()
 
     print(f"| Case | Window, s | {args.windows} windows | {GROWTH * args.windows} windows | Growth in time |")
     print("|---|---|---|---|---|")

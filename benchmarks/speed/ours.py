@@ -15,6 +15,7 @@ from transformers import logging, pipeline
 
 import video_llms
 from video_llms.evaluation import PredictionsFile, predict_to_file
+from video_llms.media import clear_cache
 
 logging.set_verbosity_error()
 logging.disable_progress_bar()
@@ -28,6 +29,7 @@ def is_short(clip: str) -> bool:
 
 class Reader:
     def read(self, clip: str, count: int) -> None:
+        clear_cache()  # or later rounds would reuse the first one's index
         video_llms.load_video(clip, count, transform=partial(resize, size=[224, 224]))
 
 
@@ -37,6 +39,7 @@ class Answerer:
         self.qa(BLANK, "Warm up.", max_new_tokens=2)
 
     def ask(self, clip: str, questions: Sequence[str], max_new_tokens: int = 64) -> None:
+        clear_cache()
         self.qa.clear_cache()
         self.qa(clip, questions, max_new_tokens=max_new_tokens, search=is_short(clip))
 
@@ -67,6 +70,7 @@ class Answerer:
         for clip in clips:
             start = time.perf_counter()
             self.qa.processor.read_video(clip)
+            clear_cache()
             read = time.perf_counter()
             self.qa(clip, question, **options)
             seconds += (time.perf_counter() - read) - (read - start)

@@ -72,5 +72,9 @@ class Timeline:
 
     def index_at(self, seconds: float) -> int:
         """The index of the frame on screen at `seconds`."""
-        frames_started = int(self.frame_times.searchsorted(seconds + TIME_TOLERANCE, side="right"))
-        return max(frames_started - 1, 0)
+        return int(self.indices_at(seconds))
+
+    def indices_at(self, seconds: float | np.ndarray) -> np.ndarray:
+        """As `index_at`, for an array of times."""
+        frames_started = self.frame_times.searchsorted(seconds + TIME_TOLERANCE, side="right")
+        return np.maximum(frames_started - 1, 0)

@@ -45,14 +45,14 @@ class FileVideo:
 
     def frames_at(self, times: np.ndarray) -> Iterator[tuple[torch.Tensor, float]]:
         """The frame on screen at each of the ascending `times`, and when it first appears."""
-        seconds = np.asarray(times, dtype=float).tolist()
-        if not seconds:
+        times = np.asarray(times, dtype=float)
+        if not len(times):
             return
-        is_window = seconds[-1] - seconds[0] < MAX_WINDOW_SHARE * self.timeline.end
-        player = self._player_for(seconds[0])
+        is_window = times[-1] - times[0] < MAX_WINDOW_SHARE * self.timeline.end
+        player = self._player_for(times[0])
         display = Display(player.decoder.parameters, self.size)
 
-        for time, (frame, shown_at) in zip(seconds, player.play(seconds, will_continue=is_window), strict=True):
+        for time, (frame, shown_at) in zip(times, player.play(times, will_continue=is_window), strict=True):
             missing_frames = abs(self.timeline.index_at(time) - self.timeline.index_at(shown_at))
             if missing_frames > MAX_REORDER_DELAY:
                 self._report_damage(player, time, shown_at)

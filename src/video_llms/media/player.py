@@ -4,7 +4,7 @@ A seek is never trusted: each frame's time is the one that it was decoded with, 
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -18,19 +18,28 @@ from .stream_index import StreamIndex
 
 @dataclass(frozen=True)
 class Target:
-    """One frame to find. All times are stream times.
+    """One frame to find. Both times are stream times.
 
     Attributes:
         seconds: The instant that was asked for.
-        frame_number: The frame on screen at that instant, according to the index.
-        frame_start: When that frame first appears.
-        pts: The same, in the stream's time base.
+        frame_start: When the frame on screen at that instant first appears, according to the index.
     """
 
     seconds: float
-    frame_number: int
     frame_start: float
-    pts: int
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """Frames that are best reached by playing from one to the next, without a seek.
+
+    Attributes:
+        times: The playback times that were asked for.
+        pts: The frames' timestamps, in the stream's time base.
+    """
+
+    times: np.ndarray
+    pts: set[int]
 
 
 class Player:
@@ -50,32 +59,31 @@ class Player:
         self._can_seek = True
         self._trusts_index = index.is_exact
 
-    def play(self, times: Sequence[float], will_continue: bool) -> Iterator[tuple[DecodedFrame, float]]:
+    def play(self, times: np.ndarray, will_continue: bool) -> Iterator[tuple[DecodedFrame, float]]:
         """The frame on screen at each of the ascending playback `times`, and when it first appears.
 
         Args:
             will_continue: Leave the decoder able to play on from the last of these frames.
         """
-        targets = [self._target(time) for time in times]
+        runs = self._split_at_seeks(times)
         if self.index.has_timestamps:
-            wanted = {target.pts for target in targets}
-            self.decoder.select(wanted, wanted_after=targets[-1].pts if will_continue else math.inf)
+            wanted = {pts for run in runs for pts in run.pts}
+            self.decoder.select(wanted, wanted_after=max(wanted) if will_continue else math.inf)
         if times[0] < self.position:
             self._needs_seek = True
         self.position = times[-1]
 
         lone_keyframes = LoneKeyframes(self.decoder, self.index)
-        runs = self._split_at_seeks(targets)
         for run, next_run in zip_longest(runs, runs[1:]):
-            if self._should_seek(run[0]) and self._show_lone_keyframe(run, next_run, lone_keyframes):
-                for _ in run:
+            if self._show_lone_keyframe(run, next_run, lone_keyframes):
+                for _ in run.times:
                     yield self._current_frame()
                 continue
 
             may_stop = self._trusts_index and (next_run is not None or not will_continue)
-            self.decoder.stop_after({target.pts for target in run} if may_stop else ())
-            for target in run:
-                self._go_to(target)
+            self.decoder.stop_after(run.pts if may_stop else ())
+            for time in run.times:
+                self._go_to(self._target(time))
                 yield self._current_frame()
             self._needs_seek = self.decoder.has_stopped_early
 
@@ -86,52 +94,54 @@ class Player:
 
     def _current_frame(self) -> tuple[DecodedFrame, float]:
         assert self._shown is not None  # the first frame decoded when the index was built
-        return self._shown, self._shown_seconds - self.index.origin
+        return self._shown, float(self._shown_seconds - self.index.origin)
 
     def _target(self, time: float) -> Target:
-        frame_number = self.index.timeline.index_at(time)
-        frame_start = self.index.stream_time(frame_number)
-        pts = round(frame_start / float(self.decoder.parameters.time_base))
-        return Target(self.index.origin + time, frame_number, frame_start, pts)
+        timeline = self.index.timeline
+        frame_time = timeline.frame_times[timeline.index_at(time)]
+        return Target(self.index.origin + time, self.index.origin + frame_time)
 
-    def _split_at_seeks(self, targets: list[Target]) -> list[list[Target]]:
-        """Runs of targets that are best reached by playing from one to the next."""
-        runs = [[targets[0]]]
-        for target in targets[1:]:
-            previous = runs[-1][-1]
-            if self._has_keyframe_between(self.index.stream_time(previous.frame_number + 1), target):
-                runs.append([target])
-            else:
-                runs[-1].append(target)
+    def _split_at_seeks(self, times: np.ndarray) -> list[Run]:
+        index = self.index
+        frame_numbers = index.timeline.indices_at(times)
+        frame_starts = index.origin + index.timeline.frame_times[frame_numbers]
+        pts = np.round(frame_starts / float(self.decoder.parameters.time_base)).astype(np.int64)
+
+        # A seek pays if it skips any frame, that is, if its keyframe comes after the frame that would decode next.
+        following_frames = index.start_of_next_frame(frame_numbers[:-1])
+        is_after_seek = index.has_keyframe_between(following_frames, index.origin + times[1:]) & self._can_seek
+        starts = np.flatnonzero(is_after_seek) + 1
+        runs = []
+        for run_times, run_pts in zip(np.split(times, starts), np.split(pts, starts), strict=True):
+            runs.append(Run(run_times, set(run_pts.tolist())))
         return runs
-
-    def _keyframes_for(self, target: Target) -> np.ndarray:
-        return self.index.keyframes_for(target.seconds) if self._can_seek else np.empty(0)
-
-    def _has_keyframe_between(self, seconds: float, target: Target) -> bool:
-        keyframes = self._keyframes_for(target)
-        return len(keyframes) > 0 and keyframes[-1] > seconds + TIME_TOLERANCE
 
     def _should_seek(self, target: Target) -> bool:
         """Whether a seek is needed, or would skip any frames."""
         if self._needs_seek:
             return True
         if self._shown is None:
-            return self._has_keyframe_between(self.index.stream_time(1), target)
-        if self._trusts_index:
+            upcoming = self.index.start_of_next_frame(0)
+        elif self._trusts_index:
             shown_number = self.index.timeline.index_at(self._shown_seconds - self.index.origin)
-            return self._has_keyframe_between(self.index.stream_time(shown_number + 1), target)
-        upcoming = self._upcoming_seconds()
-        return upcoming is not None and self._has_keyframe_between(upcoming, target)
+            upcoming = self.index.start_of_next_frame(shown_number)
+        else:
+            upcoming = self._upcoming_seconds()
+        if upcoming is None or not self._can_seek:
+            return False
+        return bool(self.index.has_keyframe_between(upcoming, target.seconds))
 
-    def _show_lone_keyframe(self, run: list[Target], next_run: list[Target] | None, keyframes: LoneKeyframes) -> bool:
+    def _show_lone_keyframe(self, run: Run, next_run: Run | None, keyframes: LoneKeyframes) -> bool:
         """If the run is just one keyframe, try to decode it from its packet alone. Returns whether that worked."""
-        if not self._can_seek or run[-1].frame_number != run[0].frame_number:
+        if len(run.pts) > 1 or not self._can_seek:
+            return False
+        target = self._target(run.times[0])
+        if not self._should_seek(target):
             return False
         following = None
-        if next_run and next_run[-1].frame_number == next_run[0].frame_number:
-            following = next_run[0].seconds
-        raw = keyframes.decode(run[0].seconds, following)
+        if next_run is not None and len(next_run.pts) == 1:
+            following = self.index.origin + next_run.times[0]
+        raw = keyframes.decode(target.seconds, following)
         self._needs_seek = True  # the demuxer may have moved
         if raw is None:
             return False
@@ -157,7 +167,7 @@ class Player:
         A seek can land after its keyframe, and in an open GOP a frame can depend on those before its keyframe.
         """
         self._needs_seek = False
-        keyframes = self._keyframes_for(target)
+        keyframes = self.index.keyframes_for(target.seconds) if self._can_seek else np.empty(0)
         previous_result = math.nan
         steps_back = 1
         while steps_back <= len(keyframes) and self.decoder.seek(keyframes[-steps_back]):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .clip import TIME_TOLERANCE, Timeline, VideoError
 from .containers import is_mpeg_stream, is_program_stream
@@ -21,6 +22,8 @@ DEFAULT_FRAME_SECONDS = 1 / 25  # FFmpeg's own guess, for a stream that states n
 MIN_DISTINCT_TIMESTAMPS = 0.75  # as a share of the frames; some recorders repeat one timestamp for many frames
 # An MPEG program stream stamps a frame only every 0.7 s. After a seek, times are guesses until the next stamp.
 PROGRAM_STREAM_PREROLL_SECONDS = 1.0
+
+type Seconds = float | np.ndarray  # one time, or many
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,16 +54,21 @@ class StreamIndex:
     preroll_seconds: float
     has_separate_alpha: bool
 
-    def stream_time(self, frame_number: int) -> float:
-        """When a frame is due. Infinite for a frame past the end."""
-        if frame_number >= len(self.timeline.frame_times):
-            return math.inf
-        return self.origin + float(self.timeline.frame_times[frame_number])
+    def start_of_next_frame(self, frame_numbers: ArrayLike) -> Any:
+        """The stream time of the frame after each of these. For the last frame, its own."""
+        frame_times = self.timeline.frame_times
+        return self.origin + frame_times[np.minimum(np.add(frame_numbers, 1), len(frame_times) - 1)]
 
     def keyframes_for(self, stream_time: float) -> np.ndarray:
         """The keyframes from which decoding can reach this time. The last is the nearest."""
-        count = self.keyframes.searchsorted(stream_time + TIME_TOLERANCE - self.preroll_seconds, side="right")
-        return self.keyframes[:count]
+        return self.keyframes[: self._count_keyframes_until(stream_time - self.preroll_seconds)]
+
+    def has_keyframe_between(self, earlier: Seconds, later: Seconds) -> Any:
+        """Whether the stream time `later` can be reached from a keyframe that comes after `earlier`."""
+        return self._count_keyframes_until(later - self.preroll_seconds) > self._count_keyframes_until(earlier)
+
+    def _count_keyframes_until(self, stream_time: Seconds) -> Any:
+        return self.keyframes.searchsorted(stream_time + TIME_TOLERANCE, side="right")
 
 
 def build_index(source: EncodedVideo, decoder: FrameDecoder) -> StreamIndex:
