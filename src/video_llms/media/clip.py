@@ -77,4 +77,4 @@ class Timeline:
     def indices_at(self, seconds: float | np.ndarray) -> np.ndarray:
         """As `index_at`, for an array of times."""
         frames_started = self.frame_times.searchsorted(seconds + TIME_TOLERANCE, side="right")
-        return np.maximum(frames_started - 1, 0)
+        return np.asarray(np.maximum(frames_started - 1, 0))

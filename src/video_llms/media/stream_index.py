@@ -169,7 +169,7 @@ def _starts_at_first_packet(source: EncodedVideo, frames: FrameIndex, first_deco
     """
     if frames.is_keyframe[0]:
         return True
-    undecoded_frames = np.searchsorted(frames.times, first_decoded_seconds)
+    undecoded_frames = int(np.searchsorted(frames.times, first_decoded_seconds))
     # An MPEG stream can be cut anywhere, so there a long wait for the first keyframe is normal.
     return undecoded_frames > MAX_REORDER_DELAY and not is_mpeg_stream(source)
 

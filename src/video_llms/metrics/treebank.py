@@ -60,65 +60,63 @@ def _drop(token: str) -> str:
 
 # Each rule is a pattern, and a function that rewrites its token. `str` leaves the token unchanged. If a pattern has a
 # group named `token`, only that is consumed, and the rest of the match is context that must follow it.
-RULES: list[tuple[re.Pattern, Callable[[str], str]]] = [
-    (re.compile(pattern, re.IGNORECASE), convert)
-    for pattern, convert in [
-        # Contractions that are split in two.
-        (r"(?P<token>can)not", str),
-        (r"(?P<token>gon|wan)na", str),
-        (r"(?P<token>got)ta", str),
-        (r"(?P<token>lem|gim)me", str),
-        (rf"(?P<token>{QUOTE}t)(?:is|was)", _straighten_quotes),
-        # HTML tags.
-        (r"</?[a-z!?][\w:.-]*(?: +[a-z][\w:.-]*(?: *= *(?:\"[^\"]*\"|'[^']*'))?)* */?>", _with_no_break_spaces),
-        # Words, without a following clitic such as 's or n't.
-        (rf"(?P<token>{WORD}){CLITIC}", str),
-        (rf"(?P<token>[a-z]*[a-mo-z])n{QUOTE}t", str),
-        (WORD, str),
-        # Words that keep their apostrophes.
-        (rf"{QUOTE}(?:n{QUOTE}?|em|[2-9]0s|till?|cause)|[ldj]{QUOTE}|(?:dunkin|somethin|ol){QUOTE}", str),
-        (rf"(?:(?-i:[A-HJ-XZn])){QUOTE}{ALPHA}{{2,}}", str),
-        (rf"{ALPHA}+[aeiouy]{QUOTE}(?-i:[aeiouA-Z]){ALPHA}*", str),
-        (r"c'mon|e'er|s'mores|ev'ry|anti-|pro-|li'l|nat'l|nor'easter|o'o", str),
-        (rf"(?P<token>y{QUOTE}){ALPHA}", str),
-        # URLs, email addresses, handles and hashtags.
-        (r"https?://[^\s\"<>|()]+[^\s\"<>|.!?(){},-]", str),
-        (
-            r"(?:www\.(?:[\w-]+\.)+[a-z]{2,4}|(?:[a-z]+\.)+(?:com|net|org|edu))(?:/[^\s\"<>|()]+[^\s\"<>|.!?(){},-])?",
-            str,
-        ),
-        (r"[a-z0-9][^\s\"<>|(){}]*@(?:[^\s\"<>|(){}.]+\.)*[^\s\"<>|(){}.]+", str),
-        (rf"@[a-z_]\w*|#{ALPHA}+", str),
-        # The clitics themselves.
-        (rf"(?P<token>{CLITIC}|n{QUOTE}t)(?:[^a-z]|$)", _straighten_quotes),
-        # Dates, numbers, fractions, words joined by slashes, and names with symbols.
-        (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", str),
-        (r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)", str),
-        (r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}", _with_no_break_spaces),
-        (r"[a-z0-9]+(?:-[a-z]+){0,2}(?:/[a-z0-9]+(?:-[a-z]+){0,2}){1,2}", str),
-        (r"(?-i:[A-Z]*)\$|c\+\+|[cf]#", str),
-        # Full stops, which end a sentence or stay with an abbreviation.
-        (rf"(?P<token>[a-z])\. +(?:(?=(?-i:[A-Z]))(?:{SENTENCE_STARTS})|</?[a-z][^<>]*>)(?: |$)", str),
-        (rf"(?:{ABBREVIATIONS}|(?=(?-i:[A-Z]))(?:{ABBREVIATED_IF_CAPITAL}))\.", str),
-        (rf"(?:{INITIALS}|[a-z])\.", str),
-        (rf"(?P<token>(?:{BEFORE_A_NUMBER})\.) ?\d", str),
-        (rf"(?P<token>(?:{WORD}|{PIECE}(?:[-_]{PIECE})*)\.)[,;:]", str),
-        # Telephone numbers, short years such as '99, and emoticons.
-        (r"(?:\(\d{2,3}\) ?|(?:\+\+?)?(?:\d{2,4}[- ])?\d{2,4}[- ])\d{3,4}[- ]?\d{3,5}", _name_brackets),
-        (rf"(?P<token>{QUOTE}\d\d)(?: |$)", str),
-        (r"(?P<token>[<>]?[:;=][-o*']?(?-i:[()DPdpO\\{@|\[\]]))(?:[^a-z0-9]|$)", _name_brackets),
-        # Runs of punctuation.
-        (r"-{5,}|@+|#+|_+|\*+|<<|>>|[?!]+", str),
-        (r"-{2,4}|\.{3,5}|''|``", _drop),
-        # Hyphenated words, and names such as AT&T.
-        (rf"[a-z0-9][a-z0-9.,]*(?:-(?:{INITIALS}\.|[a-z0-9]+))+", str),
-        (rf"{PIECE}(?:[-_\u2010\u2011]{PIECE})*", str),
-        (r"(?-i:[A-Z]+(?:[+&][A-Z]+)+)", str),
-        # Emoji and control characters are dropped. Any other character is a token by itself.
-        (r"[\U00010000-\U0010ffff\x00-\x1f]", _drop),
-        (r"\S", lambda symbol: SYMBOLS.get(symbol, symbol)),
-    ]
+RULE_SOURCES: list[tuple[str, Callable[[str], str]]] = [
+    # Contractions that are split in two.
+    (r"(?P<token>can)not", str),
+    (r"(?P<token>gon|wan)na", str),
+    (r"(?P<token>got)ta", str),
+    (r"(?P<token>lem|gim)me", str),
+    (rf"(?P<token>{QUOTE}t)(?:is|was)", _straighten_quotes),
+    # HTML tags.
+    (r"</?[a-z!?][\w:.-]*(?: +[a-z][\w:.-]*(?: *= *(?:\"[^\"]*\"|'[^']*'))?)* */?>", _with_no_break_spaces),
+    # Words, without a following clitic such as 's or n't.
+    (rf"(?P<token>{WORD}){CLITIC}", str),
+    (rf"(?P<token>[a-z]*[a-mo-z])n{QUOTE}t", str),
+    (WORD, str),
+    # Words that keep their apostrophes.
+    (rf"{QUOTE}(?:n{QUOTE}?|em|[2-9]0s|till?|cause)|[ldj]{QUOTE}|(?:dunkin|somethin|ol){QUOTE}", str),
+    (rf"(?:(?-i:[A-HJ-XZn])){QUOTE}{ALPHA}{{2,}}", str),
+    (rf"{ALPHA}+[aeiouy]{QUOTE}(?-i:[aeiouA-Z]){ALPHA}*", str),
+    (r"c'mon|e'er|s'mores|ev'ry|anti-|pro-|li'l|nat'l|nor'easter|o'o", str),
+    (rf"(?P<token>y{QUOTE}){ALPHA}", str),
+    # URLs, email addresses, handles and hashtags.
+    (r"https?://[^\s\"<>|()]+[^\s\"<>|.!?(){},-]", str),
+    (
+        r"(?:www\.(?:[\w-]+\.)+[a-z]{2,4}|(?:[a-z]+\.)+(?:com|net|org|edu))(?:/[^\s\"<>|()]+[^\s\"<>|.!?(){},-])?",
+        str,
+    ),
+    (r"[a-z0-9][^\s\"<>|(){}]*@(?:[^\s\"<>|(){}.]+\.)*[^\s\"<>|(){}.]+", str),
+    (rf"@[a-z_]\w*|#{ALPHA}+", str),
+    # The clitics themselves.
+    (rf"(?P<token>{CLITIC}|n{QUOTE}t)(?:[^a-z]|$)", _straighten_quotes),
+    # Dates, numbers, fractions, words joined by slashes, and names with symbols.
+    (r"\d{1,2}[-/]\d{1,2}[-/]\d{2,4}", str),
+    (r"[-+]?(?:\d*(?:[.:,]\d+)+|\d+)", str),
+    (r"(?:\d{1,4}[- ])?\d{1,4}/\d{1,4}", _with_no_break_spaces),
+    (r"[a-z0-9]+(?:-[a-z]+){0,2}(?:/[a-z0-9]+(?:-[a-z]+){0,2}){1,2}", str),
+    (r"(?-i:[A-Z]*)\$|c\+\+|[cf]#", str),
+    # Full stops, which end a sentence or stay with an abbreviation.
+    (rf"(?P<token>[a-z])\. +(?:(?=(?-i:[A-Z]))(?:{SENTENCE_STARTS})|</?[a-z][^<>]*>)(?: |$)", str),
+    (rf"(?:{ABBREVIATIONS}|(?=(?-i:[A-Z]))(?:{ABBREVIATED_IF_CAPITAL}))\.", str),
+    (rf"(?:{INITIALS}|[a-z])\.", str),
+    (rf"(?P<token>(?:{BEFORE_A_NUMBER})\.) ?\d", str),
+    (rf"(?P<token>(?:{WORD}|{PIECE}(?:[-_]{PIECE})*)\.)[,;:]", str),
+    # Telephone numbers, short years such as '99, and emoticons.
+    (r"(?:\(\d{2,3}\) ?|(?:\+\+?)?(?:\d{2,4}[- ])?\d{2,4}[- ])\d{3,4}[- ]?\d{3,5}", _name_brackets),
+    (rf"(?P<token>{QUOTE}\d\d)(?: |$)", str),
+    (r"(?P<token>[<>]?[:;=][-o*']?(?-i:[()DPdpO\\{@|\[\]]))(?:[^a-z0-9]|$)", _name_brackets),
+    # Runs of punctuation.
+    (r"-{5,}|@+|#+|_+|\*+|<<|>>|[?!]+", str),
+    (r"-{2,4}|\.{3,5}|''|``", _drop),
+    # Hyphenated words, and names such as AT&T.
+    (rf"[a-z0-9][a-z0-9.,]*(?:-(?:{INITIALS}\.|[a-z0-9]+))+", str),
+    (rf"{PIECE}(?:[-_\u2010\u2011]{PIECE})*", str),
+    (r"(?-i:[A-Z]+(?:[+&][A-Z]+)+)", str),
+    # Emoji and control characters are dropped. Any other character is a token by itself.
+    (r"[\U00010000-\U0010ffff\x00-\x1f]", _drop),
+    (r"\S", lambda symbol: SYMBOLS.get(symbol, symbol)),
 ]
+RULES = [(re.compile(pattern, re.IGNORECASE), convert) for pattern, convert in RULE_SOURCES]
 SPLIT_WORDS = {"cannot", "gonna", "wanna", "gotta", "lemme", "gimme"}
 # A space ends every token and its context, except in tags, between numbers, and after some full stops.
 CHUNK = re.compile(r"(?:<[^<>]{1,200}>|(?<=[\d).]) (?=\d)|(?<=\b[A-Za-z]\.) +(?=[A-Z<])|\S)+")
