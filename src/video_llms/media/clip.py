@@ -1,4 +1,4 @@
-"""What the reader returns, and how it fails."""
+"""The reader's result types, and its error."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -7,7 +7,8 @@ from numbers import Real
 import numpy as np
 import torch
 
-# Containers round times to their own clock, so a frame that starts this soon after an instant is the one shown at it.
+# Containers round timestamps to their time base. A frame that starts this many seconds after an instant, or fewer,
+# counts as on screen at that instant.
 TIME_TOLERANCE = 1e-4
 DEFAULT_FRAME_RATE = 24.0  # what transformers assumes for frames that come without times
 
@@ -45,7 +46,10 @@ class Timeline:
 
     Attributes:
         frame_times: When each frame that is shown between `start` and `end` first appears, in order.
-        keyframe_times: The same, for the frames of the whole video that decode without any others.
+        start: Where the stretch begins.
+        end: Where it ends.
+        keyframe_times: The times of the keyframes of the whole video. These decode without any other frame.
+        frame_pixels: The number of pixels in a frame, or 0 if frames need no decoding.
     """
 
     frame_times: np.ndarray
@@ -55,10 +59,22 @@ class Timeline:
     frame_pixels: int = 0
 
     def window(self, start: float, end: float) -> Timeline:
+        """The part of this timeline between two times. It always has at least one frame."""
         first = self.index_at(start)
         stop = int(np.searchsorted(self.frame_times, end - TIME_TOLERANCE))
         return replace(self, frame_times=self.frame_times[first : max(stop, first + 1)], start=start, end=end)
 
+    def read_only(self) -> Timeline:
+        """Lock the arrays, so that one reader cannot change a timeline that others share. Returns this timeline."""
+        self.frame_times.flags.writeable = False
+        self.keyframe_times.flags.writeable = False
+        return self
+
     def index_at(self, seconds: float) -> int:
         """The index of the frame on screen at `seconds`."""
-        return max(int(np.searchsorted(self.frame_times, seconds + TIME_TOLERANCE, side="right")) - 1, 0)
+        return int(self.indices_at(seconds))
+
+    def indices_at(self, seconds: float | np.ndarray) -> np.ndarray:
+        """As `index_at`, for an array of times."""
+        frames_started = self.frame_times.searchsorted(seconds + TIME_TOLERANCE, side="right")
+        return np.asarray(np.maximum(frames_started - 1, 0))

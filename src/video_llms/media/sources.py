@@ -1,51 +1,102 @@
-"""Turn whatever a user calls a video into an open file, a list of image files, or frames in memory."""
+"""Open any source of video as one of three kinds: a seekable file, a list of image files, or frames in memory."""
 
 import io
 import os
 import stat
+import sys
 import tempfile
+import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, TypeGuard, TypeVar
+from typing import IO, Any, TypeGuard, cast
 from urllib.parse import urlsplit
 
 import numpy as np
 import requests
 import torch
 import xxhash
+from cachetools import LRUCache
 from PIL import Image
+lazy from datasets import Video as VideoFeature
 lazy from datasets.utils.file_utils import xopen
 
 from .arrays import as_clip
 from .clip import Clip, VideoError, checked_frame_rate
 from .images import ImageFiles
 from .stills import frames_in_folder, frames_in_list, is_still_image
+from .views import FileView
 
 MAX_DOWNLOAD_BYTES = 32 * 2**30
 DOWNLOAD_TIMEOUT = 30
 CHUNK_BYTES = 2**20
-HASHED_BYTES = 16 * 2**20
+HASHED_BYTES = 16 * 2**20  # a larger file is identified by this much of its start, and by its inode, size and times
+CACHED_FILES = 32
 
-Fact = TypeVar("Fact")
+# The results of functions that analyse one file, by the function's name.
+type Results = dict[str, Any]
+
+_results_by_fingerprint: LRUCache[str, Results] = LRUCache(CACHED_FILES)
+_results_lock = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a data loader's worker must not inherit the lock while another thread holds it
+    os.register_at_fork(
+        before=_results_lock.acquire, after_in_parent=_results_lock.release, after_in_child=_results_lock.release
+    )
 
 
 @dataclass(frozen=True)
 class EncodedVideo:
-    """A seekable video file, and what to call it in errors. FFmpeg gets the bytes and never the name."""
+    """A seekable video file.
+
+    Attributes:
+        name: What to call it in errors. FFmpeg is given the bytes, and never the name.
+        file: Its position means nothing: each reader seeks before it reads.
+        status: Set only if the file was opened by its path.
+    """
 
     name: str
     file: IO[bytes]
     status: os.stat_result | None = None
-    _facts: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    _results: Results = field(default_factory=dict, repr=False, compare=False)
 
-    def once(self, find: Callable[[EncodedVideo], Fact]) -> Fact:
-        """What takes a pass over the whole file is found once while it is open, however many windows are read."""
-        if find.__qualname__ not in self._facts:
-            self._facts[find.__qualname__] = find(self)
-        return self._facts[find.__qualname__]
+    def once[Result](self, analyse: Callable[[EncodedVideo], Result]) -> Result:
+        """Return `analyse(self)`, computed only once while the file is open."""
+        return self._remember(analyse, self._results)
+
+    def cached[Result](self, analyse: Callable[[EncodedVideo], Result]) -> Result:
+        """As `once`, but the result also serves when the same file is opened again, such as for a table's next row.
+
+        The result must be small, must depend only on the file's content, and must not refer to the open file.
+        """
+        return self._remember(analyse, self.once(_cached_results))
+
+    def part(self, start: int, stop: int) -> EncodedVideo:
+        """A range of the file's bytes, as a file of its own. Its cached results are kept with the whole file's."""
+        part = EncodedVideo(self.name, cast(IO[bytes], FileView(self.file, start, stop)))
+        part._results[_cached_results.__qualname__] = self.once(_cached_results).setdefault(f"{start}-{stop}", {})
+        return part
+
+    def _remember[Result](self, analyse: Callable[[EncodedVideo], Result], results: Results) -> Result:
+        name = analyse.__qualname__
+        if name not in results:
+            results.setdefault(name, analyse(self))  # if two threads race, both get the first result
+        return results[name]
+
+
+def _cached_results(video: EncodedVideo) -> Results:
+    # The fingerprint of any other source would take a further pass over all of it, perhaps across a network.
+    if not (video.status or isinstance(video.file, io.BytesIO)):
+        return {}
+    key = fingerprint(video)
+    with _results_lock:
+        return _results_by_fingerprint.setdefault(key, {})
+
+
+def clear_cached_results() -> None:
+    with _results_lock:
+        _results_by_fingerprint.clear()
 
 
 OpenedSource = EncodedVideo | ImageFiles | Clip
@@ -81,8 +132,8 @@ def fingerprint(video: OpenedSource) -> str:
 def _file_digest(video: EncodedVideo) -> str:
     digest = xxhash.xxh3_128()
     video.file.seek(0)
-    if (status := video.status) and status.st_size > HASHED_BYTES:
-        digest.update(_file_version(status))
+    if video.status and video.status.st_size > HASHED_BYTES:
+        digest.update(_file_version(video.status))
         digest.update(video.file.read(HASHED_BYTES))
     else:
         for chunk in _chunks(video.file):
@@ -103,7 +154,10 @@ def _images_digest(images: ImageFiles) -> str:
 
 
 def _file_version(status: os.stat_result) -> bytes:
-    """Hashing gigabytes would outlast a follow-up answer. No write, however disguised, leaves ctime as it was."""
+    """Stands for the content of a large file, which would take longer to hash than a follow-up takes to answer.
+
+    Every write changes ctime, even if the size stays the same and mtime is set back.
+    """
     return repr((status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)).encode()
 
 
@@ -122,8 +176,10 @@ def public_url(url: str) -> str:
 
 
 def _open(source: Any, frame_rate: float | None, stack: ExitStack) -> OpenedSource:
-    # datasets.Video yields a decoder, and notes on it where the video came from.
-    source = getattr(source, "_hf_encoded", source)
+    if _is_video_decoder(source):
+        # A `datasets.Video` column yields decoders, and can turn them back into a path or bytes.
+        with suppress(NotImplementedError):  # the decoder is not from a data set, and is refused below
+            source = VideoFeature().encode_example(source)
     if isinstance(source, OpenedSource):
         return source
     if isinstance(source, Mapping) and source.get("bytes") is not None:
@@ -151,6 +207,12 @@ def _open(source: Any, frame_rate: float | None, stack: ExitStack) -> OpenedSour
     )
 
 
+def _is_video_decoder(source: object) -> bool:
+    # There can be no decoder unless torchcodec has been imported, and frames in memory must not need it.
+    torchcodec = sys.modules.get("torchcodec")
+    return torchcodec is not None and isinstance(source, torchcodec.decoders.VideoDecoder)
+
+
 def _open_path(path: Path, frame_rate: float | None, stack: ExitStack) -> OpenedSource:
     try:
         mode = path.expanduser().stat().st_mode
@@ -159,7 +221,7 @@ def _open_path(path: Path, frame_rate: float | None, stack: ExitStack) -> Opened
         # Checked first, because opening a named pipe would wait for ever.
         if not stat.S_ISREG(mode):
             raise VideoError(f"{path}: is a device or pipe, not a video file")
-        # A GIF states how long to show even a single frame.
+        # A GIF is always read as a video, because even a single frame has a duration.
         if path.suffix.lower() != ".gif" and is_still_image(path):
             return ImageFiles(str(path), frames_in_list([path]), checked_frame_rate(frame_rate))
         file = stack.enter_context(path.expanduser().open("rb"))
@@ -179,6 +241,7 @@ def _open_dataset_path(path: str, frame_rate: float | None, stack: ExitStack) ->
 
 
 def _borrow(file: Any, stack: ExitStack) -> EncodedVideo:
+    """Use the caller's open file. It is not closed, and its position is restored afterwards."""
     name = str(getattr(file, "name", "<open file>"))
     if isinstance(file, io.TextIOBase) or getattr(file, "closed", False):
         raise VideoError(f"{name}: the file must be open in binary mode ('rb')")
@@ -201,6 +264,7 @@ def _download(url: str, stack: ExitStack) -> EncodedVideo:
 
 
 def _spool(name: str, chunks: Iterable[bytes], stack: ExitStack) -> EncodedVideo:
+    """Copy a stream to a temporary file, because decoding needs to seek."""
     file = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
     for chunk in chunks:
         file.write(chunk)
