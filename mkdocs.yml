@@ -27,6 +27,7 @@ nav:
       - long-videos.md
       - search.md
       - hub-models.md
+      - serving.md
       - remote.md
       - captioning.md
       - tracking.md

@@ -69,6 +69,7 @@ lazy from .data.benchmarks import load_benchmark
 lazy from .data.tables import load_table
 lazy from .data.utterances import load_utterances
 lazy from .metrics import load_metric
+lazy from .server import ServerSettings, serve
 lazy from .training import (
     GroundedQATrainer,
     HubVideoTrainer,
@@ -111,6 +112,7 @@ __all__ = [
     "ResNetVLLMProcessor",
     "ResNetVLLMTrainer",
     "ResNetVLLMVideoProcessor",
+    "ServerSettings",
     "Stage",
     "StageTrainer",
     "TubeDETRConfig",
@@ -155,6 +157,7 @@ __all__ = [
     "load_video",
     "remote_pipeline",
     "search_stages",
+    "serve",
 ]
 
 

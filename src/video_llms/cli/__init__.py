@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from . import ask, caption, demo, distill, evaluate, find, index, init, scenes, track, train
+from . import ask, caption, demo, distill, evaluate, find, index, init, scenes, serve, track, train
 from .failures import describe_failure
 from .surroundings import offline_if_unreachable, only_our_own_messages
 
@@ -24,7 +24,7 @@ def build_parser() -> Parser:
         epilog='example: video-llms ask clip.mp4 "Who opens the box?"',
     )
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for module in (ask, find, index, caption, track, demo, evaluate, init, train, distill, scenes):
+    for module in (ask, find, index, caption, track, demo, serve, evaluate, init, train, distill, scenes):
         module.add_commands(commands)
     return parser
 

@@ -46,8 +46,8 @@ class Engine:
         """Yield each request's outcome, in order, as soon as it is ready. A video is read once for all its requests."""
         return run_grouped(requests, lambda request: request.videos_key, self._run_and_rank)
 
-    def stream(self, request: Request) -> Generator[str]:
-        """Yield the answer so far as it grows, and the whole answer last. Closing the generator cancels the work."""
+    def stream(self, request: Request) -> Generator[str | Result]:
+        """Yield the answer so far as it grows, and the result last. Closing the generator cancels the work."""
         self.check(request)
         if not request.choices:
             yield from self._backend_for(request).stream(request)
@@ -55,7 +55,7 @@ class Engine:
         (outcome,) = self.run([request])
         if isinstance(outcome, Failure):
             raise outcome.error
-        yield outcome.answers[0].text
+        yield outcome
 
     def clear_cache(self) -> None:
         """Forget the videos that were kept for later questions."""

@@ -10,6 +10,7 @@ from typing import Any, Literal
 from ..data import Segment
 from ..media import VideoSource
 from ..media.sampling import Sampling
+from .listener import Listener
 
 DEFAULT_MAX_NEW_TOKENS = 1024
 MAX_BEAMS = 64
@@ -124,6 +125,7 @@ class Request:
         schema: A JSON Schema that the answer must follow.
         transcript: What is said in the video.
         lettered: Whether the prompt lists the choices, so that the model picks a letter. The engine decides this.
+        listener: Follows the answer as a local model writes it, and can stop it.
     """
 
     messages: tuple[Message, ...]
@@ -132,6 +134,7 @@ class Request:
     schema: Mapping[str, Any] | None = None
     transcript: str | None = None
     lettered: bool = False
+    listener: Listener | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.videos) <= MAX_VIDEOS:

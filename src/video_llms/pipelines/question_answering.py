@@ -1,6 +1,7 @@
 """The `video-question-answering` pipeline."""
 
 from collections.abc import Generator, Sequence
+from contextlib import closing
 from typing import Any
 
 from ..search import Question
@@ -59,9 +60,24 @@ class QuestionAnswering(AnsweringTask):
 
         It takes the options of a call. `video` may be a list of videos to ask about together.
         """
+        with closing(self.stream_results(video, question, **options)) as results:
+            for result in results:
+                yield result["answer"]
+
+    def stream_results(self, video: Any, question: str, **options: Any) -> Generator[dict[str, Any]]:
+        """As `stream`, but yields `{"answer"}` so far, and last the best result as a call gives it.
+
+        Only that last one has `score`, `finish_reason` and `moments`.
+        """
+        with closing(self.answerer.stream(self.prepare(video, question, **options))) as updates:
+            for update in updates:
+                yield {"answer": update} if isinstance(update, str) else self._as_dicts(update)[0]
+
+    def prepare(self, video: Any, question: str, **options: Any) -> Question:
+        """One checked question, for a caller that gives questions to `answerer` itself. The video is not opened."""
         row = {"video": video, "question": check_text(question, "question")}
         (checked,) = self.preprocess(self._arguments_of(row, self._shared_arguments(options)))
-        yield from self.answerer.stream(checked)
+        return checked
 
 
 class VideoQuestionAnsweringPipeline(QuestionAnswering, AnsweringPipeline):

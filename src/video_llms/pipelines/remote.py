@@ -1,10 +1,11 @@
 """The tasks, answered by a model on an OpenAI-compatible server."""
 
 import os
+from functools import cached_property
 from typing import Any
 
 from ..endpoint import Endpoint
-from ..inference import DEFAULT_CONCURRENCY, check_count, remote_engine
+from ..inference import DEFAULT_CONCURRENCY, Engine, check_count, remote_engine
 from ..search import VideoIndex
 from ..tasks import CAPTIONING, QA
 from .answering import AnsweringTask
@@ -27,8 +28,13 @@ class RemotePipeline(AnsweringTask):
     ) -> None:
         self.index = VideoIndex(index, search_model)
         self.endpoint = endpoint
-        self.engine = remote_engine(endpoint, concurrency)
+        self.concurrency = concurrency
         self._preprocess_params = self._sanitize_parameters(**options)[0]
+
+    @cached_property
+    def engine(self) -> Engine:  # type: ignore[override]
+        """It depends on the kind of server, which need not be running until the first call."""
+        return remote_engine(self.endpoint, self.concurrency)
 
 
 class RemoteQuestionAnsweringPipeline(QuestionAnswering, RemotePipeline):
@@ -52,7 +58,8 @@ def remote_pipeline(
 ) -> Any:
     """A pipeline that samples frames here, and sends them with their times to a server such as vLLM or SGLang.
 
-    It is called as the local pipeline is, and gives results of the same form.
+    It is called as the local pipeline is, and gives results of the same form. `video-llms serve` is sent the video
+    itself, and so gives the answers that its model gives locally.
 
     Args:
         task: `"video-question-answering"` or `"video-captioning"`.

@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import groupby
 
-from ..inference import REQUEST_ERRORS, Engine, Failure, run_grouped
+from ..feedback import Cancelled, stopping_when
+from ..inference import REQUEST_ERRORS, Engine, Failure, Listener, Result, is_stopped, run_grouped
 from ..media import EncodedVideo, OpenedSource, open_source
 from .index import VideoIndex
 from .planner import Planner
@@ -18,6 +19,18 @@ VIDEOS_PER_RUN = 64
 OPEN_VIDEOS_PER_RUN = 4
 
 
+class FindingsListener(Listener):
+    """A listener that gets its question's findings as soon as they are ready, if that is before `run` yields them."""
+
+    plan: Plan
+
+    def on_result(self, result: Result) -> None:
+        self.on_findings(self.plan.findings(result))
+
+    def on_findings(self, findings: Findings) -> None:
+        """Override it."""
+
+
 class Answerer:
     def __init__(self, engine: Engine, index: VideoIndex) -> None:
         self.engine = engine
@@ -27,20 +40,17 @@ class Answerer:
         """Yield each question's outcome, in order."""
         return run_grouped(questions, _videos_key, self._run_in_order)
 
-    def stream(self, question: Question) -> Generator[str]:
-        """Yield the answer so far as it grows, and the whole answer last."""
+    def stream(self, question: Question) -> Generator[str | Findings]:
+        """Yield the answer so far as it grows, and the findings last."""
         with ExitStack() as stack:
             (plan,), _ = self._plan([question], stack)
             if isinstance(plan, Failure):
                 raise plan.error
             if isinstance(plan, Findings):
-                yield plan.answers[0].text
+                yield plan
                 return
-            text = ""
-            for text in stack.enter_context(closing(self.engine.stream(plan.request))):
-                yield text
-            if plan.appendix:
-                yield text + plan.appendix
+            for update in stack.enter_context(closing(self.engine.stream(plan.request))):
+                yield update if isinstance(update, str) else plan.findings(update)
 
     def _run_in_order(self, questions: Sequence[Question]) -> Generator[Findings | Failure]:
         groups = (list(group) for _, group in groupby(questions, _videos_key))
@@ -90,10 +100,24 @@ class Answerer:
         stretches = []
         for stretch, source in zip(question.request.videos, sources, strict=True):
             stretches.append(replace(stretch, video=source) if _is_costly_to_open(source) else stretch)
+
+        listener = question.request.listener
+        if is_stopped(listener):
+            return Failure(Cancelled())
+        # The planner may ask the model questions of its own, whose answers are not for the listener.
+        request = replace(about(question.request, *stretches), listener=None)
         try:
-            return self.planner.plan(replace(question, request=about(question.request, *stretches)), sources)
-        except REQUEST_ERRORS as error:
+            with stopping_when(lambda: is_stopped(listener)):
+                plan = self.planner.plan(replace(question, request=request), sources)
+        except (Cancelled, *REQUEST_ERRORS) as error:
             return Failure(error)
+        if isinstance(plan, Findings):
+            if isinstance(listener, FindingsListener):
+                listener.on_findings(plan)
+            return plan
+        if isinstance(listener, FindingsListener):
+            listener.plan = plan
+        return replace(plan, request=replace(plan.request, listener=listener))
 
 
 def _videos_key(question: Question) -> Hashable:
