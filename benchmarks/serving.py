@@ -3,8 +3,9 @@
     python benchmarks/serving.py clips/ --model HuggingFaceTB/SmolVLM2-256M-Video-Instruct --num-frames 2
 
 Each client has a clip of its own. In the first round it asks one question. In the second it asks a follow-up, and sends
-the clip and the conversation again. Each server is a new process, and is first warmed up with a ninth clip. Ours is also
-run with the clients taking turns, which gives the answers that each would get alone.
+the clip and the conversation again. Each server is a new process, and is first warmed up with a ninth clip. Ours is
+also run with the clients taking turns, which gives the answers that each would get alone. Ours is sent each clip as a
+data URL. `transformers serve` takes no such URL for a video, so it is given the clip's path.
 """
 
 import argparse
@@ -42,6 +43,7 @@ class Server:
     command: list[str]
     fields: dict[str, Any]
     clients_at_once: int = CLIENTS
+    needs_paths: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,8 +87,11 @@ def cpu_seconds(process: psutil.Process) -> float:
     return sum(spent.user + spent.system for spent in times)
 
 
-def first_message(clip: Path) -> dict[str, Any]:
-    url = "data:video/mp4;base64," + base64.b64encode(clip.read_bytes()).decode()
+def first_message(server: Server, clip: Path) -> dict[str, Any]:
+    if server.needs_paths:
+        url = str(clip.absolute())
+    else:
+        url = "data:video/mp4;base64," + base64.b64encode(clip.read_bytes()).decode()
     parts = [{"type": "video_url", "video_url": {"url": url}}, {"type": "text", "text": ROUNDS["first"]}]
     return {"role": "user", "content": parts}
 
@@ -108,10 +113,10 @@ def measure(server: Server, clips: list[Path], args: argparse.Namespace) -> list
     """Prints each round's figures, and returns all the answers."""
     request = {"model": args.model, "max_tokens": args.max_tokens, "temperature": 0, "extra_body": server.fields}
     request |= {"stream": True, "stream_options": {"include_usage": True}}
-    conversations = [[first_message(clip)] for clip in clips[:CLIENTS]]
+    conversations = [[first_message(server, clip)] for clip in clips[:CLIENTS]]
     answers = []
     with running(server) as (client, process), ThreadPoolExecutor(server.clients_at_once) as pool:
-        ask(client, request | {"max_tokens": 2}, [first_message(clips[CLIENTS])], time.perf_counter())
+        ask(client, request | {"max_tokens": 2}, [first_message(server, clips[CLIENTS])], time.perf_counter())
         for round_name in ROUNDS:
             cpu_before = cpu_seconds(process)
             start = time.perf_counter()
@@ -164,7 +169,7 @@ def main() -> None:
     if args.only != "video-llms":
         command = [str(Path(sys.executable).with_name("transformers")), "serve", args.model, "--dtype", args.dtype]
         fields = {"chat_template_kwargs": {"num_frames": args.num_frames}}
-        measure(Server("transformers serve", command, fields), clips, args)
+        measure(Server("transformers serve", command, fields, needs_paths=True), clips, args)
 
 
 if __name__ == "__main__":

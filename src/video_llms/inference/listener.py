@@ -1,10 +1,18 @@
 """Follow one request while it is answered, even in a batch with others."""
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from ..feedback import progress, progress_display
+
 if TYPE_CHECKING:
     from .requests import Result
+
+
+class Cancelled(Exception):
+    """Nobody is waiting for this work any more."""
 
 
 @dataclass
@@ -51,3 +59,20 @@ class Listener:
 
 def is_stopped(listener: Listener | None) -> bool:
     return listener is not None and listener.should_stop
+
+
+@contextmanager
+def stopping_when(should_stop: Callable[[], bool]) -> Iterator[None]:
+    """In this block, any work that reports its progress raises `Cancelled` at its next step once it should stop."""
+    outer_display = progress_display.get()
+
+    def display(items: Iterable, description: str, unit: str, total: int | None) -> Iterator:
+        with progress_display.set(outer_display):
+            shown = progress(items, description, unit, total)
+        for item in shown:
+            if should_stop():
+                raise Cancelled
+            yield item
+
+    with progress_display.set(display):
+        yield

@@ -6,8 +6,17 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import groupby
 
-from ..feedback import Cancelled, stopping_when
-from ..inference import REQUEST_ERRORS, Engine, Failure, Listener, Result, is_stopped, run_grouped
+from ..inference import (
+    REQUEST_ERRORS,
+    Cancelled,
+    Engine,
+    Failure,
+    Listener,
+    Result,
+    is_stopped,
+    run_grouped,
+    stopping_when,
+)
 from ..media import EncodedVideo, OpenedSource, open_source
 from .index import VideoIndex
 from .planner import Planner

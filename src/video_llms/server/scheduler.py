@@ -9,8 +9,7 @@ from itertools import islice
 
 import torch
 
-from ..feedback import Cancelled
-from ..inference import Failure
+from ..inference import Cancelled, Failure
 from ..media import VideoError
 from ..pipelines.question_answering import QuestionAnswering
 from ..search import Question
