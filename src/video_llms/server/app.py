@@ -91,6 +91,7 @@ class Api:
         """FastAPI ends this once the response has been sent, or has broken off."""
         job = Job()
         with self._place_in_queue():
+            self.scheduler.expect(job)
             try:
                 yield job
             finally:

@@ -18,6 +18,7 @@ from .jobs import Job
 from .questions import Conversation
 
 GATHER_SECONDS = 0.02  # how long a request that finds the model idle waits for others
+ARRIVAL_SECONDS = 0.5  # how much longer a batch waits for requests that have come, and are still being read
 
 logger = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Scheduler:
     def __init__(self, qa: QuestionAnswering, batch_size: int) -> None:
         self.qa = qa
         self.batch_size = batch_size
+        self._arriving: set[Job] = set()
         self._waiting: dict[Job, Conversation] = {}
         self._running: dict[Job, Conversation] = {}
         self._is_closed = False
@@ -44,19 +46,27 @@ class Scheduler:
     def num_waiting(self) -> int:
         return len(self._waiting)
 
+    def expect(self, job: Job) -> None:
+        """Its request has come, and will soon be submitted or withdrawn."""
+        with self._changed:
+            self._arriving.add(job)
+
     def submit(self, job: Job, conversation: Conversation) -> None:
         with self._changed:
+            self._arriving.discard(job)
             if self._is_closed:
                 job.finish(_shutting_down())
             elif not job.is_finished:
                 self._waiting[job] = conversation
-                self._changed.notify()
+            self._changed.notify()
 
     def withdraw(self, job: Job) -> None:
         """Its client has gone. It leaves the queue, or its batch."""
         with self._changed:
             job.finish(client_gone())
+            self._arriving.discard(job)
             self._waiting.pop(job, None)
+            self._changed.notify()
 
     def close(self) -> None:
         """Refuse every request, those in progress too."""
@@ -82,10 +92,14 @@ class Scheduler:
         with self._changed:
             if not self._waiting:
                 self._changed.wait_for(lambda: self._waiting or self._is_closed)
-                self._changed.wait_for(lambda: len(self._waiting) >= self.batch_size, GATHER_SECONDS)
+                self._changed.wait_for(self._has_full_batch, GATHER_SECONDS)
+            self._changed.wait_for(lambda: self._has_full_batch() or not self._arriving, ARRIVAL_SECONDS)
             oldest = list(islice(self._waiting, self.batch_size))
             self._running = {job: self._waiting.pop(job) for job in oldest}
             return not self._is_closed
+
+    def _has_full_batch(self) -> bool:
+        return len(self._waiting) >= self.batch_size
 
     def _answer_batch(self) -> None:
         together = []
