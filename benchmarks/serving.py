@@ -5,7 +5,8 @@
 Each client has a clip of its own. In the first round it asks one question. In the second it asks a follow-up, and sends
 the clip and the conversation again. Each server is a new process, and is first warmed up with a ninth clip. Ours is
 also run with the clients taking turns, which gives the answers that each would get alone. Ours is sent each clip as a
-data URL. `transformers serve` takes no such URL for a video, so it is given the clip's path.
+data URL. `transformers serve` takes no such URL for a video, so it is given the clip's path. It also refuses a clip
+that has no sound track, so both servers get copies with a silent one.
 """
 
 import argparse
@@ -14,6 +15,7 @@ import json
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -87,6 +89,14 @@ def cpu_seconds(process: psutil.Process) -> float:
     return sum(spent.user + spent.system for spent in times)
 
 
+def with_silent_track(clip: Path, folder: Path) -> Path:
+    copy = folder / clip.name
+    inputs = ["-i", str(clip.absolute()), "-f", "lavfi", "-i", "anullsrc=r=16000:cl=mono"]
+    streams = ["-map", "0:v:0", "-map", "1:a", "-c:v", "copy", "-shortest"]
+    subprocess.run(["ffmpeg", "-v", "error", *inputs, *streams, str(copy)], check=True)
+    return copy
+
+
 def first_message(server: Server, clip: Path) -> dict[str, Any]:
     if server.needs_paths:
         url = str(clip.absolute())
@@ -146,12 +156,27 @@ def summarise(replies: list[Reply], server_cpu_seconds: float) -> dict[str, floa
     return {name: round(value, 2) for name, value in figures.items()}
 
 
+def measure_transformers(clips: list[Path], args: argparse.Namespace) -> None:
+    command = [str(Path(sys.executable).with_name("transformers")), "serve", args.model, "--dtype", args.dtype]
+    fields = {"chat_template_kwargs": {"num_frames": args.num_frames}}
+    measure(Server("transformers serve", command, fields, needs_paths=True), clips, args)
+
+
+def measure_ours(clips: list[Path], args: argparse.Namespace) -> None:
+    command = [sys.executable, "-m", "video_llms", "serve", "--model", args.model, "--dtype", args.dtype]
+    fields = {"num_frames": args.num_frames, "transcript": False}
+    together = measure(Server("video-llms serve", command, fields), clips, args)
+    alone = measure(Server("video-llms serve, in turns", command, fields, clients_at_once=1), clips, args)
+    equal = sum(first == second for first, second in zip(together, alone, strict=True))
+    print(json.dumps({"answers": len(alone), "distinct": len(set(alone)), "equal_to_those_alone": equal}))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clips", type=Path, help="a folder with at least nine .mp4 files; the first by name are used")
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM2-256M-Video-Instruct")
     parser.add_argument("--num-frames", type=int, default=2)
-    parser.add_argument("--max-tokens", type=int, default=24)
+    parser.add_argument("--max-tokens", type=int, default=16)
     parser.add_argument("--dtype", default="float32")
     parser.add_argument("--only", choices=["video-llms", "transformers"])
     args = parser.parse_args()
@@ -159,17 +184,12 @@ def main() -> None:
     if len(clips) <= CLIENTS:
         parser.error(f"{args.clips} has {len(clips)} .mp4 files, and {CLIENTS + 1} are needed")
 
-    if args.only != "transformers":
-        command = [sys.executable, "-m", "video_llms", "serve", "--model", args.model, "--dtype", args.dtype]
-        fields = {"num_frames": args.num_frames, "transcript": False}
-        together = measure(Server("video-llms serve", command, fields), clips, args)
-        alone = measure(Server("video-llms serve, in turns", command, fields, clients_at_once=1), clips, args)
-        equal = sum(first == second for first, second in zip(together, alone, strict=True))
-        print(json.dumps({"answers": len(alone), "distinct": len(set(alone)), "equal_to_those_alone": equal}))
-    if args.only != "video-llms":
-        command = [str(Path(sys.executable).with_name("transformers")), "serve", args.model, "--dtype", args.dtype]
-        fields = {"chat_template_kwargs": {"num_frames": args.num_frames}}
-        measure(Server("transformers serve", command, fields, needs_paths=True), clips, args)
+    with tempfile.TemporaryDirectory() as folder:
+        copies = [with_silent_track(clip, Path(folder)) for clip in clips[: CLIENTS + 1]]
+        if args.only != "video-llms":
+            measure_transformers(copies, args)
+        if args.only != "transformers":
+            measure_ours(copies, args)
 
 
 if __name__ == "__main__":

@@ -114,6 +114,23 @@ def test_a_short_answer_does_not_wait_for_the_rest_of_its_batch(client, qa, pool
         assert not long.done()
 
 
+def test_an_answer_does_not_wait_for_other_videos_that_are_slow_to_encode(client, qa, pool, monkeypatch):
+    monkeypatch.setattr("video_llms.inference.backends.tasks.MAX_LISTENED_ENCODING_SECONDS", 0)
+    qa.clear_cache()
+    ask(client)
+    # The passes are the holder's token, the first video and its token, and then the second video.
+    with Gate(qa, hold_at=4) as last_gate, Gate(qa) as first_gate:
+        pool.submit(ask, client, max_tokens=1)
+        assert first_gate.is_holding.wait(60)
+        first = pool.submit(ask, client, max_tokens=1, start=1)
+        wait_for(client, waiting=1)
+        second = pool.submit(ask, client, max_tokens=1, start=2)
+        wait_for(client, waiting=2)
+        first_gate.is_open.set()
+        assert last_gate.is_holding.wait(60)
+        assert first.result(30).choices and not second.done()
+
+
 def test_an_abandoned_request_stops_between_frames():
     model, processor = tiny_hub_models.offline_smolvlm()
     qa = pipeline(TASK, model=model, processor=processor, device="cpu", search=False, shortcuts=False)
