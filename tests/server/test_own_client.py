@@ -5,7 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler
 
+import helpers
 import pytest
 import tiny_models
 from helpers import AWKWARD, TASK, assert_same_answers, free_port, noise
@@ -74,6 +76,34 @@ def test_a_chat_model_streams_and_outlives_a_restart_of_its_server(subtitled, tm
             captioner(notes)
         with pytest.raises(VideoError, match="limit of 1 MB"):
             captioner(b"x" * 2**21)
+
+
+@pytest.mark.parametrize(("status", "lookups", "is_asked"), [(200, 1, True), (501, 1, True), (503, 6, False)])
+def test_another_server_is_sent_frames_but_one_that_is_starting_is_not(status, lookups, is_asked):
+    """One that is starting may turn out to be ours, and frames would then get other answers than the video does."""
+    methods = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.reply(status, b"Some page")
+
+        def do_POST(self):
+            assert b"image_url" in self.rfile.read(int(self.headers["Content-Length"]))
+            self.reply(200, json.dumps({"choices": [{"message": {"content": "Me."}}]}).encode())
+
+        def reply(self, code, body):
+            methods.append(self.command)
+            self.send_response_only(code)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Retry-After-Ms", "1")
+            self.end_headers()
+            self.wfile.write(body)
+
+    with helpers.serve(Handler) as url:
+        results = remote_pipeline(TASK, url, "model")([noise(), noise()], "Who?", errors="return")
+    assert methods == ["GET"] * lookups + ["POST"] * 2 * is_asked
+    for result in results:
+        assert result[0]["answer"] == "Me." if is_asked else "HTTP 503" in result["error"]
 
 
 def test_the_command_serves_with_a_key_and_cleans_up(cli, tiny_model, tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """The routes."""
 
 import asyncio
+import codecs
 import os
 import time
 from collections.abc import AsyncIterator, Iterator
@@ -172,6 +173,9 @@ async def _read_chat(request: Request) -> ChatRequest:
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
+    # Some Windows programs start a file with a byte order mark, and `curl` sends it on.
+    if body.startswith(codecs.BOM_UTF8):
+        del body[: len(codecs.BOM_UTF8)]
     return await run_in_threadpool(parse_chat_request, body)
 
 

@@ -152,7 +152,7 @@ class ServedBackend:
 def _option_fields(request: Request) -> dict[str, Any]:
     options = request.generation
     stretch = request.videos[0]  # all of a question's videos are sampled alike
-    fields = {
+    fields: dict[str, Any] = {
         "search": False,  # the planner here has done that
         "start": stretch.start,
         "end": stretch.end,
