@@ -23,8 +23,12 @@ def add_commands(commands: Any) -> None:
 
 
 def demo(args: argparse.Namespace) -> None:
-    """Ask, caption and track in a web page on this machine."""
-    require("gradio", "demo")  # before the model is downloaded
+    """Ask, search, caption and track in a web page on this machine."""
+    # All is checked before the model is downloaded.
+    require("fastapi", "demo")
+    require("uvicorn", "demo")
+    if args.share:
+        require("gradio", "demo")
     if (args.port or 0) >= 2**16:
         raise ValueError(f"--port must be below {2**16}.")
     qa = load_pipeline(QA, args.model, "auto", cache_bytes=CACHE_BYTES)

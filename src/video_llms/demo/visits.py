@@ -1,87 +1,172 @@
-"""Each open page's video and results, in a folder that only its own browser can read."""
+"""Each open page's video, jobs and results, in a folder that only its own browser can read."""
 
 import secrets
 import shutil
 import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
+from pathlib import Path, PurePath
 
-from ..media import VideoError, draw_tracks, plays_in_browser, video_duration
+from ..media import EncodedVideo, VideoError, open_source
+from ..media.whisper import forget_speech
+from ..search import IndexStore
+from .jobs import Job, Kind, State
+from .results import Download
 
-MEDIA_ROUTE = "/media"
+# A page says when it closes, unless its browser crashes or is offline. It then counts as closed after this silence.
+SILENT_SECONDS = 600
+MAX_QUESTIONS = 100
+MAX_WAITING_QUESTIONS = 8
 
 
-@dataclass
-class Visit:
-    """
+@dataclass(frozen=True)
+class Page:
+    """One open page.
+
     Attributes:
-        owner: The browser's secret, from its cookie.
-        name: What the visitor calls the video.
-        conversation: Each question and its answer.
+        owner: Its browser's secret, from a cookie.
     """
 
+    owner: str
+    id: str
+
+
+@dataclass(eq=False)
+class Visit:
+    """One video in one page.
+
+    Attributes:
+        name: What the visitor calls the video.
+        player_url: None until there is a file that a browser can play.
+        jobs: The conversation's questions, and the latest job of each other kind. The list is replaced, never changed.
+    """
+
+    page: Page
     folder: Path
-    owner: str | None
     name: str
     duration: float = 0.0
-    conversation: list[tuple[str, str]] = field(default_factory=list)
+    player_url: str | None = None
+    jobs: list[Job] = field(default_factory=list)
+    heard_at: float = field(default_factory=time.monotonic)
+
+    @property
+    def id(self) -> str:
+        return self.folder.name
 
     @property
     def video(self) -> Path:
         return self.folder / "video"
 
-    def new_file(self, suffix: str) -> Path:
-        """Each has a name of its own, so that a browser never shows an earlier one."""
-        return self.folder / f"{secrets.token_hex(8)}{suffix}"
+    def file_of(self, job: Job, suffix: str) -> Path:
+        """Each job's files have names of their own, so that a browser never shows an earlier one."""
+        return self.folder / f"{job.id}{suffix}"
 
     def url(self, path: Path) -> str:
-        return f"{MEDIA_ROUTE}/{self.folder.name}/{path.name}"
+        return f"/media/{self.id}/{path.name}"
 
-    def describe(self, error: Exception) -> str:
-        """The error, with the visitor's name for the video in place of its path here."""
-        return str(error).replace(str(self.video), self.name)
+    def download(self, label: str, path: Path, content: str) -> Download:
+        """It is saved under a name such as `holiday.captions.vtt`."""
+        return Download(label, f"{PurePath(self.name).stem}.{content}{path.suffix}", self.url(path))
 
-    def playable(self) -> Path:
-        if plays_in_browser(self.video):
-            return self.video
-        draw_tracks(self.video, [], copy := self.new_file(".mp4"))
-        return copy
+    def find_job(self, job_id: str) -> Job | None:
+        return next((job for job in self.jobs if job.id == job_id), None)
+
+    def add_job(self, job: Job) -> None:
+        """A question joins the conversation. Any other job replaces the last of its kind."""
+        questions = [other for other in self.jobs if other.kind is Kind.ASK]
+        if job.kind is not Kind.ASK:
+            self.remove_jobs(job.kind)
+        elif len(questions) >= MAX_QUESTIONS:
+            raise ValueError(f"A conversation may have {MAX_QUESTIONS} questions. Start a new one.")
+        elif sum(question.state is State.WAITING for question in questions) >= MAX_WAITING_QUESTIONS:
+            raise ValueError(f"{MAX_WAITING_QUESTIONS} questions are waiting already. Ask again when one is answered.")
+        self.jobs = [*self.jobs, job]
+
+    def remove_jobs(self, kind: Kind) -> None:
+        removed = [job for job in self.jobs if job.kind is kind]
+        self.jobs = [job for job in self.jobs if job.kind is not kind]
+        # The last first, or a waiting job would start when the one before it stops.
+        for job in reversed(removed):
+            job.stop()
+            for path in self.folder.glob(f"{job.id}.*"):
+                with suppress(OSError):  # Windows cannot delete an open file. It then goes with the folder.
+                    path.unlink()
 
 
 class Visits:
-    def __init__(self, root: Path) -> None:
+    """
+    Args:
+        index: Where searches keep what they have read of these videos.
+    """
+
+    def __init__(self, root: Path, index: IndexStore) -> None:
         self._root = root
-        self._by_page: dict[str, Visit] = {}
+        self._index = index
+        self._by_page: dict[Page, Visit] = {}
         self._lock = threading.Lock()
 
-    def begin(self, page: str, owner: str | None, upload: Path) -> Visit:
-        """Take over an upload. If it is a video, it replaces the page's last one."""
-        visit = Visit(self._root / secrets.token_hex(16), owner, upload.name)
+    @contextmanager
+    def arriving(self, page: Page, name: str) -> Iterator[Visit]:
+        """An empty folder for a video. It is deleted unless the block goes on to `begin` the visit."""
+        visit = Visit(page, self._root / secrets.token_hex(16), name)
         visit.folder.mkdir(parents=True)
         try:
-            upload.rename(visit.video)
-            visit.duration = video_duration(visit.video)
-        except (VideoError, OSError) as error:
-            shutil.rmtree(visit.folder)
-            lost = f"{visit.name}: could not be read. Upload it again"
-            raise ValueError(lost if isinstance(error, OSError) else visit.describe(error)) from None
-        self.end(page)
+            yield visit
+        finally:
+            if self._by_page.get(page) is not visit:
+                shutil.rmtree(visit.folder, ignore_errors=True)
+
+    def begin(self, visit: Visit) -> None:
+        """It replaces its page's last visit."""
+        visit.heard_at = time.monotonic()
         with self._lock:
-            self._by_page[page] = visit
+            last = self._by_page.get(visit.page)
+            self._by_page[visit.page] = visit
+        if last:
+            self._erase(last)
+
+    def of(self, page: Page) -> Visit | None:
+        """A page that asks for its visit is still open."""
+        visit = self._by_page.get(page)
+        if visit:
+            visit.heard_at = time.monotonic()
         return visit
 
-    def of(self, page: str) -> Visit:
-        if not (visit := self._by_page.get(page)):
-            raise ValueError("Upload a video first.")
-        return visit
+    def find_file(self, owner: str, visit_id: str, name: str) -> Path | None:
+        for visit in self._all():
+            if visit.page.owner == owner and visit.id == visit_id:
+                return next((path for path in visit.folder.glob("*") if path.name == name), None)
+        return None
 
-    def end(self, page: str) -> None:
+    def end(self, page: Page) -> None:
         with self._lock:
             visit = self._by_page.pop(page, None)
         if visit:
-            shutil.rmtree(visit.folder, ignore_errors=True)
+            self._erase(visit)
 
-    def find(self, owner: str | None, folder: str, name: str) -> Path | None:
+    def end_silent(self) -> None:
+        for visit in self._all():
+            if time.monotonic() - visit.heard_at > SILENT_SECONDS:
+                self.end(visit.page)
+
+    def close(self) -> None:
+        for visit in self._all():
+            self.end(visit.page)
+
+    def _all(self) -> list[Visit]:
         with self._lock:
-            own = [it for it in self._by_page.values() if owner and it.owner == owner and it.folder.name == folder]
-        return next((path for visit in own for path in visit.folder.iterdir() if path.name == name), None)
+            return list(self._by_page.values())
+
+    def _erase(self, visit: Visit) -> None:
+        """Stop its jobs, and delete the video with all that was made from it."""
+        for job in reversed(visit.jobs):
+            job.stop()
+        # Whatever fails here, the video itself must still go.
+        with suppress(VideoError, OSError), open_source(visit.video) as video:
+            if isinstance(video, EncodedVideo):
+                forget_speech(video)
+        with suppress(OSError):
+            self._index.remove(names=[str(visit.video)])
+        shutil.rmtree(visit.folder, ignore_errors=True)
