@@ -6,7 +6,7 @@ import time
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-PATIENCE_MS = 25_000  # the models share two cores with other tests
+PATIENCE_MS = 180_000  # the models share two cores with other tests
 DESKTOP = {"width": 1200, "height": 800}
 PHONE = {"width": 360, "height": 640}
 expect.set_options(timeout=PATIENCE_MS)

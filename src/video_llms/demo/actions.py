@@ -10,6 +10,7 @@ from ..inference import Stretch, answering_parts
 from ..media import Cue, draw_tracks, encode_video, format_captions
 from ..pipelines import GroundedVideoQuestionAnsweringPipeline, VideoCaptioningPipeline, VideoQuestionAnsweringPipeline
 from ..pipelines.captioning import MIN_WINDOW_SECONDS
+from ..pipelines.downloads import reporting_failed_downloads
 from ..pipelines.explanation import explain_answers
 from ..text import check_text
 from .jobs import Job, Kind, State
@@ -63,7 +64,8 @@ class Actions:
             Kind.EXPLAIN: self._explain,
             Kind.CONVERT: self._convert,
         }
-        actions[job.kind](visit, job)
+        with reporting_failed_downloads("A model that this needs"):
+            actions[job.kind](visit, job)
 
     def _ask(self, visit: Visit, job: Job) -> None:
         history = _earlier_turns(visit) if self.can_converse else []
@@ -71,7 +73,11 @@ class Actions:
         with job.step("Answering"):
             best = self.qa(visit.video, job.text, history=history, generate_kwargs={"stopping_criteria": [watcher]})[0]
         moments = tuple(Moment(moment["start"], moment["end"]) for moment in best["moments"])
-        note = "The answer reached its longest length, and was cut." if best["finish_reason"] == "length" else ""
+        note = ""
+        if best["finish_reason"] == "length":
+            note = "The answer was cut at the token limit."
+        elif not best["answer"]:
+            note = "The model wrote nothing."
         job.show(Result(best["answer"], note, moments))
 
     def _search(self, visit: Visit, job: Job) -> None:

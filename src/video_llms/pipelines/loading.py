@@ -21,6 +21,7 @@ from ..checkpoints import HUB_OPTIONS
 from ..hardware import best_device, best_dtype
 from ..models.base import VideoConfig
 from ..models.lora import merge_adapter
+from .downloads import reporting_failed_downloads
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
@@ -50,13 +51,15 @@ class VideoModelLoader:
             # In 16 bits, a small change would be rounded away as it is added.
             whole = cls.from_pretrained(base, dtype=torch.float32, **options)
             dtype = getattr(torch, dtype) if isinstance(dtype, str) else dtype
-            model = merge_adapter(whole, name, dtype, **hub_options)
+            with reporting_failed_downloads(name):
+                model = merge_adapter(whole, name, dtype, **hub_options)
             if "_from_pipeline" in kwargs:
                 model.adapter_processors = _adapter_processors(name, base, hub_options, kwargs.get("trust_remote_code"))
             return model
         config = AutoConfig.from_pretrained(name, trust_remote_code=kwargs.get("trust_remote_code"), **hub_options)
         auto_class = AutoModel if isinstance(config, VideoConfig) else AutoModelForImageTextToText
-        return auto_class.from_pretrained(name, dtype=dtype, **kwargs)
+        with reporting_failed_downloads(name):
+            return auto_class.from_pretrained(name, dtype=dtype, **kwargs)
 
 
 def processor_for(model: PreTrainedModel, processor: ProcessorMixin | None) -> ProcessorMixin | None:

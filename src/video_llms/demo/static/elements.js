@@ -22,15 +22,20 @@ export function showSource(element, url) {
   }
 }
 
-/** `share` is from 0 to 1. With null, the bar shows only that work goes on. */
+/** `share` is from 0 to 1. With null there is no bar, as it would have nothing true to show. */
 export function showProgress(element, text, share) {
   element.hidden = !text;
   showText(element.querySelector(".status"), text);
   const bar = element.querySelector("progress");
-  if (share === null) bar.removeAttribute("value");
-  else bar.value = share;
+  bar.hidden = share === null;
+  bar.value = share ?? 0;
 }
 
 export function bringIntoView(element) {
   element.scrollIntoView({ block: "nearest" });
+}
+
+export function isEndInView(element) {
+  const { bottom } = element.getBoundingClientRect();
+  return bottom > 0 && bottom <= innerHeight;
 }

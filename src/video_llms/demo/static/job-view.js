@@ -1,6 +1,6 @@
 // One job on the page: its progress, its result and its error.
 
-import { bringIntoView, fromTemplate, showProgress, showSource, showText } from "./elements.js";
+import { bringIntoView, fromTemplate, isEndInView, showProgress, showSource, showText } from "./elements.js";
 
 const WAITING_TEXTS = { sending: "Waiting to be sent", waiting: "Waiting for its turn" };
 
@@ -21,6 +21,8 @@ export class JobView {
   show(job) {
     const { result } = job;
     const hasJustFailed = job.state === "failed" && this.element.dataset.state !== "failed";
+    // A growing answer is followed down the page, unless the visitor has scrolled away from it.
+    const isFollowed = job.kind === "ask" && isEndInView(this.element);
     this.element.dataset.state = job.state;
 
     showText(this.#part(".question"), ["caption", "convert"].includes(job.kind) ? "" : job.text.trim());
@@ -34,6 +36,7 @@ export class JobView {
     this.#extend(".moments", result.moments, (moment) => this.#momentButton(moment));
     this.#extend(".downloads", result.downloads, downloadLink);
     if (hasJustFailed) bringIntoView(this.#part(".error"));
+    else if (isFollowed && !isEndInView(this.element)) this.element.scrollIntoView({ block: "end" });
   }
 
   #part(selector) {
@@ -70,7 +73,7 @@ function statusOf(job) {
 }
 
 function shareDone(job) {
-  const step = job.steps?.find(isCounted);
+  const step = job.state === "running" && job.steps.find(isCounted);
   return step ? step.done / step.total : null;
 }
 
