@@ -113,7 +113,7 @@ def test_the_page_outlives_a_download_that_fails_or_hangs(tiny_model, visit, tmp
             hub.fault_of = lambda _: "silence"
             job = visitor.submit("Track", "Track the dog.")
             visitor.wait_for(hub.is_hanging.is_set)
-            expect(job.locator(".status")).to_contain_text("downloads")
+            expect(job.locator(".status")).to_contain_text("download")
             visitor.screenshot("hanging")
             job.get_by_role("button", name="Stop").click()
             visitor.finish("Ask", "Who?")

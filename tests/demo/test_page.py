@@ -227,6 +227,12 @@ def test_what_a_browser_cannot_play_is_converted_with_its_sound(demo, visit, tmp
     assert visitor.player.evaluate("video => video.webkitAudioDecodedByteCount") > 0
 
 
+def test_a_live_recording_is_converted_so_that_the_player_knows_its_length(demo, visit):
+    visitor = visit(demo.url)
+    visitor.upload(AWKWARD / "piped.webm")
+    assert visitor.player.evaluate("video => video.duration") == pytest.approx(4, abs=0.1)
+
+
 def test_converting_shows_one_true_count_and_closing_the_page_ends_it(demo, visit, monkeypatch):
     frames = []
     go_on = threading.Event()

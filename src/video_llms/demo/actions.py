@@ -21,7 +21,7 @@ from .visits import Visit
 MAX_CAPTIONS = 720
 MAX_MATCHES = 5
 SUBTITLE_FORMATS = {".vtt": "WebVTT", ".srt": "SRT"}
-FIRST_USE = "The first time, this downloads its models"
+FIRST_USE = "The first time, this may download models"
 
 
 class Actions:

@@ -1,6 +1,7 @@
 """Whether a browser's player shows a file as the model reads it."""
 
 from pathlib import Path
+from typing import Any
 
 from ..media import EncodedVideo, open_source, plays_in_browser
 from ..media.joins import split_recordings
@@ -21,13 +22,14 @@ def needs_converting(path: Path) -> bool:
         # Of files that were joined end to end, a browser plays only the first.
         if len(split_recordings(video)) > 1:
             return True
-        return not _browser_plays_sound(video)
+        with open_streams(video) as container:
+            # A live recording does not state its length, so a player cannot show where in it a moment lies.
+            return container.duration is None or not _browser_plays_sound(container)
 
 
-def _browser_plays_sound(video: EncodedVideo) -> bool:
+def _browser_plays_sound(container: Any) -> bool:
     """A browser plays a file whose sound it cannot decode, in silence and with no error."""
-    with open_streams(video) as container:
-        sound = container.streams.best("audio")
-        if sound is None or sound.codec_context is None:
-            return True  # converting would give no sound either
-        return sound.codec_context.codec.canonical_name in BROWSER_SOUND_CODECS
+    sound = container.streams.best("audio")
+    if sound is None or sound.codec_context is None:
+        return True  # converting would give no sound either
+    return sound.codec_context.codec.canonical_name in BROWSER_SOUND_CODECS

@@ -163,7 +163,7 @@ class Visits:
         """Stop its jobs, and delete the video with all that was made from it."""
         for job in reversed(visit.jobs):
             job.stop()
-        # Whatever fails here, the video itself must still go.
+        # A damaged sound track or index must not keep the video itself from being deleted.
         with suppress(VideoError, OSError), open_source(visit.video) as video:
             if isinstance(video, EncodedVideo):
                 forget_speech(video)

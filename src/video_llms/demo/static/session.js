@@ -61,8 +61,12 @@ export class Session extends EventTarget {
 
   stop(id) {
     const unsent = this.#unsentJobs.find((job) => job.id === id);
-    if (unsent) unsent.state = "stopped";
-    this.#send(() => api.stopJob(id));
+    if (unsent) {
+      unsent.state = "stopped";
+      this.#send(() => api.stopJob(id)); // in case it is on its way
+    } else {
+      this.#attempt(() => api.stopJob(id)); // at once, because the outbox may be waiting for an upload
+    }
     this.#changed();
   }
 
@@ -130,14 +134,16 @@ export class Session extends EventTarget {
 
   /** Requests go one at a time, so that they reach the server in the order in which they were made. */
   #send(request) {
-    this.#outbox = this.#outbox.then(async () => {
-      try {
-        await request();
-      } catch (error) {
-        this.message = error.message;
-      }
-      this.poll();
-    });
+    this.#outbox = this.#outbox.then(() => this.#attempt(request));
+  }
+
+  async #attempt(request) {
+    try {
+      await request();
+    } catch (error) {
+      this.message = error.message;
+    }
+    this.poll();
   }
 
   #changed() {
