@@ -44,7 +44,7 @@ def test_the_wheel_holds_every_source_file_and_answers_outside_the_checkout(tiny
 def test_a_missing_extra_gives_the_install_command(scenes, tiny_model, tmp_path):
     train = ["--train", str(scenes / "train.jsonl"), "--validation", str(scenes / "test.jsonl"), "--output"]
     commands = [
-        ["demo"],
+        ["demo", "--share"],
         ["tune", str(tiny_model), *train, str(tmp_path / "a")],
         ["train", str(tiny_model), *train, str(tmp_path / "b"), "--report-to", "tensorboard"],
         ["evaluate", "--predictions", str(ROOT / "tests" / "evaluation" / "format_1.jsonl"), "--meteor"],

@@ -4,7 +4,9 @@ import json
 import re
 import shutil
 
+import openai
 import pytest
+import tiny_hub_models
 import torch
 from helpers import AWKWARD, TASK, ffmpeg
 from PIL import Image, ImageDraw
@@ -12,7 +14,7 @@ from stand_in_server import chat_server
 from torchvision.transforms.v2.functional import pil_to_tensor
 from transformers import pipeline
 
-from video_llms import load_audio, load_transcript, load_video, remote_pipeline
+from video_llms import ServerSettings, load_audio, load_transcript, load_video, remote_pipeline, serve
 from video_llms.feedback import VideoWarning
 from video_llms.media import Cue, format_subtitles, read_subtitles, write_video
 
@@ -227,6 +229,26 @@ def test_a_trained_model_is_shown_the_moment(find, video, tiny_model):
     assert 50 <= moment["start"] < moment["end"] <= 80
     assert best["answer"] == qa(video, "What is behind the green triangle?", **moment)[0]["answer"]
     assert list(qa.stream(video, "When is the blue square shown?")) == ["From 0:21 to 0:50."]
+
+
+def test_a_served_model_answers_from_the_same_moments(find, video):
+    model, processor = tiny_hub_models.qwen3_vl()
+    qa = pipeline(TASK, model=model, processor=processor, max_new_tokens=3)
+    qa.index = find.index
+    questions = ["What is behind the green triangle?", "When is the blue square shown?", "When are the invoices due?"]
+    expected = [qa(video, question) for question in questions]
+    with serve(qa, ServerSettings(port=0, allow_folders=[video.parent])) as url:
+        remote = remote_pipeline(TASK, url)
+        remote.index = find.index
+        assert [remote(video, question) for question in questions] == expected
+
+        client = openai.OpenAI(base_url=url, api_key="none")
+        for question, (best,) in zip(questions, expected, strict=True):
+            parts = [{"type": "video_url", "video_url": {"url": video.as_uri()}}, {"type": "text", "text": question}]
+            *_, last = client.chat.completions.create(
+                model="model", messages=[{"role": "user", "content": parts}], stream=True
+            )
+            assert (last.choices[0].answer, last.choices[0].moments) == (best["answer"], best["moments"])
 
 
 def test_the_commands_write_chapters_and_take_a_transcript(cli, find, video, tmp_path):

@@ -10,21 +10,22 @@ from typing import Any
 
 lazy from transformers import AutoConfig
 
-from ..checkpoints import locate_checkpoint
-from ..models import ARCHITECTURES
-from ..pipelines import DEFAULT_MODEL
+from ..defaults import DEFAULT_MODEL
 from ..tasks import QA, TRACKING
-from ..text import check_text
+from .architectures import architecture_names
 from .common import ChosenModel, add_command, add_server_options, load_pipeline, positive, result_lines
 from .evaluate import report_errors
 from .held_out import score_validation
 from .own_files import OwnFiles
 from .train import trained_model
 from .training_options import CLIPS, TABLE, VALIDATION, add_training_options
+lazy from ..checkpoints import locate_checkpoint
 lazy from ..data.tables import folder_questions, load_table
 lazy from ..evaluation import PredictionsFile, predict_to_file
 lazy from ..evaluation.distillation import answer_rows, compare_with_teacher, split_model_labels
 lazy from ..evaluation.track_distillation import compare_tracks, track_rows
+lazy from ..models import ARCHITECTURES
+lazy from ..text import check_text
 lazy from ..training.run_folder import LABELS_FOLDER, RunFolder
 
 TEACHER_NAME = "teacher.jsonl"
@@ -54,7 +55,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument(
         "--student",
         dest="architecture",
-        help=f"{', '.join(ARCHITECTURES)}, or a saved model (default: resnet-vllm, or tubedetr with --track)",
+        help=f"{', '.join(architecture_names())}, or a saved model (default: resnet-vllm, or tubedetr with --track)",
     )
     parser.add_argument("--hold-out", type=float, default=0.2, metavar="SHARE", help="of the videos, to report on")
     parser.add_argument("--json", action="store_true", help="print the report as JSON")

@@ -9,17 +9,18 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from ..pipelines.remote import KEY_VARIABLE
-from ..server import ServerSettings, bind, serve
+from ..defaults import KEY_VARIABLE
+from ..server import ServerSettings
 from ..server.settings import MEGABYTE
 from ..tasks import QA
 from .common import add_answer_options, add_command, add_index_option, add_model_option, load_pipeline, positive
+lazy from ..server import bind, serve
 
 CACHE_MEGABYTES = 1024  # several clients' videos
 
 
 def add_commands(commands: Any) -> None:
-    defaults = ServerSettings()
+    defaults = ServerSettings  # making an instance would check it, and import torch
     parser = add_command(commands, "serve", serve_model, "--model my-model --port 8000")
     add_model_option(parser)
     parser.add_argument("--name", help="the model's name in the API (default: its Hub id, or its folder's name)")

@@ -12,21 +12,22 @@ from typing import Any
 
 lazy from datasets import Dataset
 
-from ..checkpoints import is_adapter
-from ..models import ARCHITECTURES
-from ..models.lora import base_of
-from ..models.upload import upload_model
+from .architectures import architecture_names
 from .common import add_command, positive
 from .held_out import print_held_out, report_held_out
 from .init import is_our_model
 from .own_files import OwnFiles
 from .table_options import add_split_turns_option
 from .training_options import add_training_options, make_trainer, merged_model, run_settings
+lazy from ..checkpoints import is_adapter
 lazy from ..data import iterate_rows
 lazy from ..data.benchmarks import load_benchmark
 lazy from ..data.tables import load_table
 lazy from ..data.utterances import load_utterances
 lazy from ..evaluation.held_out import hold_out
+lazy from ..models import ARCHITECTURES
+lazy from ..models.lora import base_of
+lazy from ..models.upload import upload_model
 lazy from ..training.conversations import load_conversations
 lazy from ..training.run_folder import RunFolder
 lazy from ..training.search import search_stages
@@ -40,15 +41,14 @@ type Finish = Callable[[Any, Path], None]
 
 
 def add_commands(commands: Any) -> None:
+    names = ", ".join(architecture_names())
     for name, run, data, example in (
         ("train", train, LABELLED, "resnet-vllm --preset small --train labels.csv --output my-model"),
         ("pretrain", pretrain, "a folder or table of videos with speech", "mvgpt --train talks/ --output pretrained"),
         ("tune", tune, LABELLED, "resnet-vllm --train labels.csv --validation held-out.csv --output search"),
     ):
         parser = add_command(commands, name, run, example)
-        parser.add_argument(
-            "architecture", metavar="ARCH_OR_MODEL", help=f"{', '.join(ARCHITECTURES)}, a folder or a Hub id"
-        )
+        parser.add_argument("architecture", metavar="ARCH_OR_MODEL", help=f"{names}, a folder or a Hub id")
         source = parser.add_mutually_exclusive_group(required=True)
         source.add_argument("--train", metavar="FILE", help=data)
         source.add_argument("--benchmark", metavar="NAME", type=str.lower, help="its training split, such as msvd-qa")

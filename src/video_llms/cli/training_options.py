@@ -11,26 +11,26 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import torch
+lazy import torch
 lazy from transformers import TrainingArguments
 lazy from transformers.integrations import INTEGRATION_TO_CALLBACK
 
-from ..checkpoints import checkpoint_identity
-from ..data import is_stream, table_digest
-from ..data.examples import table_texts
-from ..data.rows import MAX_BROKEN_SHARE
+from ..defaults import MAX_BROKEN_SHARE
 from ..extras import require
 from ..files import read_json_object
-from ..hardware import best_device, best_dtype
-from ..models import ARCHITECTURES
-from ..models.lora import add_lora, merged_into, narrow_base
-from ..models.stages import Stage
 from .common import positive
 from .init import DEFAULT_PRESET, PARTS, add_model_options, build_or_load, is_our_model
+lazy from ..checkpoints import checkpoint_identity
+lazy from ..data import is_stream, table_digest
 lazy from ..data.digests import data_digest, file_digest
+lazy from ..data.examples import table_texts
 lazy from ..evaluation.held_out import TrainingAnswers
+lazy from ..hardware import best_device, best_dtype
+lazy from ..models import ARCHITECTURES
+lazy from ..models.lora import add_lora, merged_into, narrow_base
 lazy from ..models.mvgpt.encoders import MVGPTPreTrainedModel
 lazy from ..models.mvgpt.heads import HEADS
+lazy from ..models.stages import Stage
 lazy from ..training import HubVideoTrainer, load_for_sharding, trainer_class_for
 lazy from ..training.run_folder import NUM_PROCESSES, WORK_FOLDER
 lazy from ..training.sharding import FSDP_NEEDS_GPUS, is_sharding

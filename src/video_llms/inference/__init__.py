@@ -9,6 +9,7 @@ from .backends import Backend
 from .backends.remote import DEFAULT_CONCURRENCY
 from .cache import DEFAULT_CACHE_BYTES
 from .engine import Engine
+from .listener import Cancelled, Listener, Usage, is_stopped, stopping_when
 from .local_model import LocalModel
 from .ordering import run_grouped
 from .prompts import ChatPromptBuilder
@@ -40,19 +41,24 @@ __all__ = [
     "SHORT_ANSWER_PROMPT",
     "Answer",
     "Backend",
+    "Cancelled",
     "ChatPromptBuilder",
     "Engine",
     "Failure",
     "GenerationOptions",
+    "Listener",
     "LocalModel",
     "Message",
     "Outcome",
     "Request",
     "Result",
     "Stretch",
+    "Usage",
     "answering_parts",
     "check_count",
+    "is_stopped",
     "local_engine",
     "remote_engine",
     "run_grouped",
+    "stopping_when",
 ]

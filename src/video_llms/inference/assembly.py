@@ -11,6 +11,7 @@ from ..models.processing import Prompter
 from .backends import Backend, EncoderDecoderBackend, GenerateBackend, RemoteBackend, SharedPrefixBackend
 from .backends.classifier import ClassifierBackend
 from .backends.remote import DEFAULT_CONCURRENCY
+from .backends.served import ServedBackend
 from .cache import DEFAULT_CACHE_BYTES
 from .calibrated import Calibrator
 from .choices import ChoiceRanker
@@ -106,5 +107,14 @@ def local_engine(
 
 
 def remote_engine(endpoint: Endpoint, concurrency: int = DEFAULT_CONCURRENCY) -> Engine:
-    """An engine for a model on an OpenAI-compatible server."""
-    return Engine([RemoteBackend(endpoint, concurrency)], CAPTION_PROMPT, SHORT_ANSWER_PROMPT)
+    """An engine for a model on an OpenAI-compatible server. The server is asked whether it is `video-llms serve`."""
+    served = endpoint.served_model()
+    if served is None:
+        return Engine([RemoteBackend(endpoint, concurrency)], CAPTION_PROMPT, SHORT_ANSWER_PROMPT)
+    return Engine(
+        [ServedBackend(endpoint, served, concurrency)],
+        served.caption_prompt,
+        served.short_answer_prompt,
+        is_specialist=served.is_specialist,
+        reads_speech=served.reads_speech,
+    )

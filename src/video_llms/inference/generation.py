@@ -1,17 +1,16 @@
 """Write answers with transformers' own `generate`: greedy, by sampling or by beam search, for every local back end."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from transformers import GenerationConfig, LogitsProcessorList, PreTrainedModel, StoppingCriteriaList
 
 from ..schemas import SchemaLogitsProcessor, collapse_loops, find_mismatch
 from .answer_tracker import AnswerTracker
+from .listener import Listener
 from .prompts import PromptBuilder
 from .requests import Answer, Failure, GenerationOptions, Outcome, Request, Result
-
-type TextCallback = Callable[[str], None]
 
 # Arguments of `generate` that are no fields of a `GenerationConfig`.
 CALLBACK_ARGUMENTS = {"logits_processor", "stopping_criteria", "prefix_allowed_tokens_fn"}
@@ -48,28 +47,34 @@ def write_answers(
     inputs: Mapping[str, Any],
     prompts: PromptBuilder,
     request: Request,
-    on_text: TextCallback | None = None,
+    listeners: Sequence[Listener | None],
 ) -> list[Outcome]:
     """The answers to each row of `inputs`.
 
     Args:
         inputs: For `model.generate`. Rows are padded on the left.
         request: Gives the options and the schema, which all the rows share.
-        on_text: Gets the first row's answer so far, after each token. It can raise to stop the work.
+        listeners: One for each row.
     """
     options = request.generation
-    if "encoder_outputs" in inputs:
-        num_prompts = len(inputs["encoder_outputs"].last_hidden_state)
-    else:
-        num_prompts = len(inputs["input_ids"])
     # A decoder of its own starts from one token.
     prompt_length = 1 if model.config.is_encoder_decoder else inputs["input_ids"].shape[1]
 
     # JSON cannot be cut short, so a schema ends loops in its own way.
     stops_loops = request.schema is None and not options.generate_kwargs.get("min_new_tokens")
-    tracker = AnswerTracker(prompts, num_prompts, prompt_length, stops_loops)
-    if on_text:
-        tracker.on_tokens = lambda token_ids: on_text(prompts.decode_answer(token_ids))
+    has_beams = beam_count(options, model) > 1
+    is_draft = has_beams or request.schema is not None
+    tracker = AnswerTracker(prompts, listeners, prompt_length, stops_loops, is_draft)
+
+    def give_result_early(index: int, token_ids: list[int]) -> None:
+        if listener := listeners[index]:
+            listener.usage.completion_tokens = len(token_ids)
+            outcome = _best_answers([_read_answer(token_ids, index, tracker, prompts, request)], request)
+            if isinstance(outcome, Result):
+                listener.on_result(outcome)
+
+    if any(listeners) and not has_beams:
+        tracker.on_end = give_result_early
 
     settings = _settings(model, options)
     processors = LogitsProcessorList(settings.pop("logits_processor", None) or ())
@@ -85,9 +90,12 @@ def write_answers(
     sequences = model.generate(**inputs, **settings, logits_processor=processors, stopping_criteria=criteria)
 
     outcomes = []
-    for index, beams in enumerate(sequences[:, prompt_length:].chunk(num_prompts)):
+    for index, beams in enumerate(sequences[:, prompt_length:].chunk(len(listeners))):
         answers = [_read_answer(token_ids, index, tracker, prompts, request) for token_ids in beams.tolist()]
         outcomes.append(_best_answers(answers, request))
+        if listener := listeners[index]:
+            lengths = [tracker.find_end(index, token_ids)[0] for token_ids in beams[: options.top_k].tolist()]
+            listener.usage.completion_tokens = sum(lengths)
     return outcomes
 
 

@@ -8,11 +8,11 @@ from numbers import Integral, Real
 from typing import Any, Literal
 
 from ..data import Segment
+from ..defaults import DEFAULT_MAX_NEW_TOKENS as DEFAULT_MAX_NEW_TOKENS
 from ..media import VideoSource
 from ..media.sampling import Sampling
 from .listener import Listener
 
-DEFAULT_MAX_NEW_TOKENS = 1024
 MAX_BEAMS = 64
 MAX_CHOICES = 10_000
 MAX_VIDEOS = 64  # in one question

@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import xxhash
 from huggingface_hub import cached_assets_path
@@ -33,9 +34,19 @@ def recognise_speech(video: EncodedVideo, start: float, end: float, model: str) 
     return cues
 
 
-def _block_cues(video: EncodedVideo, block: int, model: str) -> list[Cue]:
+def forget_speech(video: EncodedVideo, model: str = DEFAULT_SPEECH_MODEL) -> None:
+    """Delete what `recognise_speech` has kept on disk for this video."""
+    for block in range(math.ceil((sound_end(video) or 0) / BLOCK_SECONDS)):
+        _cache_path(video, block, model).unlink(missing_ok=True)
+
+
+def _cache_path(video: EncodedVideo, block: int, model: str) -> Path:
     name = xxhash.xxh3_128_hexdigest(f"{fingerprint(video)} {model} {BLOCK_SECONDS} {block} {CACHE_VERSION}".encode())
-    path = cached_assets_path("video-llms", subfolder="transcripts") / f"{name}.json"
+    return cached_assets_path("video-llms", subfolder="transcripts") / f"{name}.json"
+
+
+def _block_cues(video: EncodedVideo, block: int, model: str) -> list[Cue]:
+    path = _cache_path(video, block, model)
     if not path.exists():
         start = _pause_after(video, block * BLOCK_SECONDS)
         end = _pause_after(video, (block + 1) * BLOCK_SECONDS)

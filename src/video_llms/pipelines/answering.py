@@ -79,7 +79,7 @@ class AnsweringTask(VideoTask[list[Question]]):
         results = []
         for answer in findings.answers:
             result = {self.text_key: answer.text, "score": answer.score, "finish_reason": answer.finish_reason}
-            results.append(result | {"moments": _moments_as_dicts(findings)} if self.gives_moments else result)
+            results.append(result | {"moments": moments_as_dicts(findings)} if self.gives_moments else result)
         return results
 
 
@@ -121,7 +121,7 @@ class AnsweringPipeline(AnsweringTask, VideoPipeline):
         )
 
 
-def _moments_as_dicts(findings: Findings) -> list[dict[str, float]]:
+def moments_as_dicts(findings: Findings) -> list[dict[str, float]]:
     has_several_videos = any(moment.video for moment in findings.moments)
     moments = []
     for moment in findings.moments:

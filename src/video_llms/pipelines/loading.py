@@ -18,12 +18,11 @@ from transformers import (
 from transformers.utils import PROCESSOR_NAME, cached_file, find_adapter_config_file
 
 from ..checkpoints import HUB_OPTIONS
+from ..defaults import DEFAULT_MODEL as DEFAULT_MODEL
 from ..hardware import best_device, best_dtype
 from ..models.base import VideoConfig
 from ..models.lora import merge_adapter
 from .downloads import reporting_failed_downloads
-
-DEFAULT_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 from functools import cached_property
 from typing import Any
 
+from ..defaults import KEY_VARIABLE
 from ..endpoint import Endpoint
 from ..inference import DEFAULT_CONCURRENCY, Engine, check_count, remote_engine
 from ..search import VideoIndex
@@ -12,7 +13,6 @@ from .answering import AnsweringTask
 from .captioning import Captioning
 from .question_answering import QuestionAnswering
 
-KEY_VARIABLE = "VIDEO_LLMS_API_KEY"
 # A generator is read ahead far enough to keep every connection busy.
 ROWS_PER_CONNECTION = 8
 

@@ -9,6 +9,7 @@ from typing import Any
 from transformers import AutoModel, PreTrainedModel
 
 from ..data import Segment, find_videos
+from ..defaults import DEFAULT_SEARCH_RESULTS
 from ..hardware import best_device, best_dtype
 from ..inference import Stretch, check_count
 from ..media import EncodedVideo, ImageFiles, is_frame_folder
@@ -19,7 +20,8 @@ from .arguments import checked_transcript
 from .base import VideoPipeline
 from .task import is_list_of_videos
 
-SEARCH_DEFAULTS = {"top_k": 5, "min_score": FOUND} | dict.fromkeys(("transcript", "start", "end", "frame_rate"))
+SEARCH_DEFAULTS: dict[str, Any] = {"top_k": DEFAULT_SEARCH_RESULTS, "min_score": FOUND}
+SEARCH_DEFAULTS |= dict.fromkeys(("transcript", "start", "end", "frame_rate"))
 
 
 class DualEncoderLoader:

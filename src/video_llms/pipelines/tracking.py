@@ -11,6 +11,7 @@ import numpy as np
 from transformers import AutoConfig, AutoProcessor
 
 from ..checkpoints import locate_checkpoint
+from ..defaults import DEFAULT_DETECTOR
 from ..inference import REQUEST_ERRORS, Failure, Stretch, run_grouped
 from ..media import Video, VideoError, VideoSource, open_source, open_video, sample_frames
 from ..media.sampling import Sampling
@@ -39,8 +40,6 @@ from ..tracking import (
 from .base import VideoPipeline
 from .question_answering import VideoQuestionAnsweringPipeline
 from .task import Arguments, VideoTask, checked_questions, checked_videos
-
-DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ from transformers import (
 )
 
 from ..checkpoints import checkpoint_identity, locate_checkpoint
+from ..defaults import DEFAULT_ENCODER
 from ..files import written_whole
 from ..hardware import best_device, best_dtype
 from ..inference import LocalModel
 
-DEFAULT_ENCODER = "google/siglip2-base-patch16-224"
 DEFAULT_SENTENCE_ENCODER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 CPU_BATCH = 8
 ACCELERATOR_BATCH = 64

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-FOUND = 0.5
+from ..defaults import FOUND as FOUND
 
 
 @dataclass(frozen=True)

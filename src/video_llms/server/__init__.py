@@ -4,7 +4,7 @@ A request passes `guard`, is parsed by `protocol`, and has its videos found by `
 the `Scheduler`, whose one thread gives batches to the pipeline. `replies` shapes what comes back. `app` joins these up.
 """
 
-from .running import bind, serve
 from .settings import ServerSettings
+lazy from .running import bind, serve
 
 __all__ = ["ServerSettings", "bind", "serve"]

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from ..inference import check_count
-from ..media.sources import is_url
+lazy from ..inference import check_count
+lazy from ..media.sources import is_url
 
 MEGABYTE = 2**20
 MAX_JSON_BYTES = 128 * MEGABYTE  # a request's JSON is held in memory, and an upload is not

@@ -7,12 +7,12 @@ import torch
 from PIL import Image
 
 from ..data.tracks import boxes_at
+from ..defaults import FILLS as FILLS
 from ..media import Track, Video
 from ..media.masks import Mask, encode_mask
 from .boxes import pixel_bounds
 from .segmenter import Sighting
 
-FILLS = ("interpolate", "repeat")
 MAX_GAP_SECONDS = 0.7  # a shorter absence is something passing in front
 
 

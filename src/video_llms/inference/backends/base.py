@@ -3,7 +3,7 @@
 from collections.abc import Generator, Sequence
 from typing import Protocol
 
-from ..requests import Outcome, Request
+from ..requests import Outcome, Request, Result
 
 
 class Backend(Protocol):
@@ -19,8 +19,8 @@ class Backend(Protocol):
         A request with choices gets all of them, in the order given, with scores that sum to 1.
         """
 
-    def stream(self, request: Request) -> Generator[str]:
-        """Yield the answer so far as it grows, and the whole answer last. Closing the generator cancels the work."""
+    def stream(self, request: Request) -> Generator[str | Result]:
+        """Yield the answer so far as it grows, and the result last. Closing the generator cancels the work."""
 
     def clear_cache(self) -> None:
         """Forget the videos that were kept for later questions."""

@@ -10,12 +10,12 @@ import torch
 from ...models.encoder_decoder import Memory
 from ...models.processing import pad_tokens
 from ..cache import count_bytes
-from ..generation import TextCallback, write_answers
+from ..generation import write_answers
 from ..prompts import Prompt
 from ..prompts.base import ReadVideos
 from ..requests import Outcome, Request
 from .local import LocalBackend, spelling_log_probability
-from .tasks import Task, passes
+from .tasks import Task, listeners_of, passes
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,11 +35,9 @@ class EncoderDecoderBackend(LocalBackend[EmbeddedVideo]):
     def count_prompt_tokens(self, task: Task[EmbeddedVideo]) -> int:
         return 0  # the decoder has its whole context for the answer
 
-    def write(
-        self, tasks: Sequence[Task[EmbeddedVideo]], request: Request, on_text: TextCallback | None
-    ) -> list[Outcome]:
+    def write(self, tasks: Sequence[Task[EmbeddedVideo]], request: Request) -> list[Outcome]:
         inputs = {"encoder_outputs": self._encode_questions(tasks)}
-        return write_answers(self.model, inputs, self.prompts, request, on_text)
+        return write_answers(self.model, inputs, self.prompts, request, listeners_of(tasks))
 
     def score_spellings(self, tasks: Sequence[Task[EmbeddedVideo]]) -> list[float]:
         memory = self._encode_questions(tasks)

@@ -7,7 +7,7 @@ import torch
 from transformers import BatchFeature
 
 from ..cache import count_bytes
-from ..generation import TextCallback, write_answers
+from ..generation import write_answers
 from ..prompts import Prompt
 from ..prompts.base import ReadVideos
 from ..requests import Outcome, Request
@@ -42,12 +42,10 @@ class GenerateBackend(LocalBackend[DecodedVideos]):
             return 0
         return task.encoded_video.num_tokens + task.prompt.text_tokens
 
-    def write(
-        self, tasks: Sequence[Task[DecodedVideos]], request: Request, on_text: TextCallback | None
-    ) -> list[Outcome]:
+    def write(self, tasks: Sequence[Task[DecodedVideos]], request: Request) -> list[Outcome]:
         outcomes = []
         for task in tasks:
-            outcomes += write_answers(self.model, self._inputs(task), self.prompts, request, on_text)
+            outcomes += write_answers(self.model, self._inputs(task), self.prompts, request, [task.request.listener])
         return outcomes
 
     def score_spellings(self, tasks: Sequence[Task[DecodedVideos]]) -> list[float]:

@@ -1,6 +1,7 @@
 """What the back ends that run a model in this process share: reading each video once, and batching its questions."""
 
 import threading
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Hashable, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -13,14 +14,15 @@ from cachetools import LRUCache
 
 from ...media import fingerprint, open_source
 from ..cache import Cacheable, VideoCache
-from ..generation import TextCallback, beam_count, check_generate_kwargs
+from ..generation import beam_count, check_generate_kwargs
+from ..listener import Cancelled, Listener, stopping_when
 from ..local_model import LocalModel
 from ..prompts import Prompt, PromptBuilder
 from ..prompts.base import ReadVideos, Spellings
 from ..read_ahead import read_ahead
 from ..requests import DEFAULT_MAX_NEW_TOKENS, MAX_BEAMS, REQUEST_ERRORS, Answer, Failure, Outcome, Request, Result
-from .streaming import stream_text
-from .tasks import Task, batch_tasks, unfinished
+from .streaming import stream_answer
+from .tasks import Task, batch_tasks, has_kept_a_listener_waiting, unfinished
 
 # Videos that run together are padded to the longest, and a long one's KV cache takes gigabytes.
 MAX_BATCH_BYTES = 2 * 2**30
@@ -64,12 +66,16 @@ class LocalBackend[Video: Cacheable](ABC):
         """How much of the context the prompt takes from the answer."""
 
     @abstractmethod
-    def write(self, tasks: Sequence[Task[Video]], request: Request, on_text: TextCallback | None) -> list[Outcome]:
+    def write(self, tasks: Sequence[Task[Video]], request: Request) -> list[Outcome]:
         """Write each task's answers, with the options and the schema of `request`."""
 
     @abstractmethod
     def score_spellings(self, tasks: Sequence[Task[Video]]) -> list[float]:
         """The log probability of every spelling of every choice of every task, in that order."""
+
+    def count_cached_tokens(self, task: Task[Video]) -> int:
+        """How many of the prompt's tokens the model need not read, if the task's video was in the cache."""
+        return 0
 
     def accepts(self, request: Request) -> bool:
         return True
@@ -80,7 +86,7 @@ class LocalBackend[Video: Cacheable](ABC):
     def clear_cache(self) -> None:
         self.cache.clear()
 
-    def run(self, requests: Sequence[Request], on_text: TextCallback | None = None) -> Generator[Outcome]:
+    def run(self, requests: Sequence[Request]) -> Generator[Outcome]:
         if self.local.refresh() != self.cache.weights_version:
             self.clear_cache()
             self.cache.weights_version = self.local.weights_version
@@ -93,22 +99,24 @@ class LocalBackend[Video: Cacheable](ABC):
             for group, reading in zip(groups, readings, strict=True):
                 self._attach_video(unfinished(group), reading)
                 if self._batch_bytes([*waiting, *group]) > MAX_BATCH_BYTES:
-                    yield from self._answer(waiting, on_text)
+                    yield from self._answer(waiting)
                     waiting = []
                 waiting += group
                 if self._is_full(waiting):
-                    yield from self._answer(waiting, on_text)
+                    yield from self._answer(waiting)
                     waiting = []
-        yield from self._answer(waiting, on_text)
+        yield from self._answer(waiting)
 
-    def stream(self, request: Request) -> Generator[str]:
-        def answer(on_text: TextCallback) -> Outcome:
-            (outcome,) = self.run([request], on_text)
+    def stream(self, request: Request) -> Generator[str | Result]:
+        def answer(listener: Listener) -> Outcome:
+            (outcome,) = self.run([replace(request, listener=listener)])
             return outcome
 
-        return stream_text(answer)
+        return stream_answer(answer)
 
     def _is_full(self, tasks: Sequence[Task[Video]]) -> bool:
+        if has_kept_a_listener_waiting(tasks):
+            return True
         num_videos = len({task.prefix_key for task in tasks})
         return num_videos >= self.videos_per_batch or len(tasks) >= tasks[0].request.generation.batch_size
 
@@ -166,23 +174,28 @@ class LocalBackend[Video: Cacheable](ABC):
 
     def _attach_video(self, tasks: Sequence[Task[Video]], reading: Reading[Video] | Exception | None) -> None:
         """Give each task its encoded video, or the reason why it cannot have it."""
-        if reading is None:
+        if reading is None or not tasks:
             return
+        started = time.monotonic()
         try:
             if isinstance(reading, Exception):
                 raise reading
-            video = self._encoded(tasks[0].prompt, reading)
-        except REQUEST_ERRORS as error:
+            with stopping_when(lambda: not unfinished(tasks)):
+                video = self._encoded(tasks[0].prompt, reading)
+        except (Cancelled, *REQUEST_ERRORS) as error:
             for task in tasks:
                 task.outcome = Failure(error)
             return
 
+        encoding_seconds = time.monotonic() - started
         for task in tasks:
             task.video = video
+            task.encoding_seconds = encoding_seconds
             try:
                 if reading.transcript and task.request.transcript is None:
                     task.prompt = self.prompts.build(replace(task.request, transcript=reading.transcript))
                 self._fit_answer(task)
+                self._note_usage(task, was_cached=reading.cached is not None)
             except REQUEST_ERRORS as error:
                 task.outcome = Failure(error)
 
@@ -214,11 +227,21 @@ class LocalBackend[Video: Cacheable](ABC):
         limit = options.max_new_tokens or min(DEFAULT_MAX_NEW_TOKENS, room)
         task.request = replace(task.request, generation=replace(options, max_new_tokens=limit))
 
-    def _answer(self, tasks: Sequence[Task[Video]], on_text: TextCallback | None) -> Iterator[Outcome]:
-        for batch in batch_tasks(unfinished(tasks), self.model):
+    def _note_usage(self, task: Task[Video], was_cached: bool) -> None:
+        if listener := task.request.listener:
+            # A model with a separate decoder takes none of the answer's context for its prompt.
+            listener.usage.prompt_tokens += self.count_prompt_tokens(task) or task.prompt.text_tokens
+            if was_cached:
+                listener.usage.cached_tokens += self.count_cached_tokens(task)
+
+    def _answer(self, tasks: Sequence[Task[Video]]) -> Iterator[Outcome]:
+        for planned in batch_tasks(unfinished(tasks), self.model):
+            batch = unfinished(planned)  # some may have been stopped during the batch before
+            if not batch:
+                continue
             try:
                 with self.local.running():
-                    outcomes = self._rank_choices(batch) if batch[0].choices else self._write_enough(batch, on_text)
+                    outcomes = self._rank_choices(batch) if batch[0].choices else self._write_enough(batch)
             except REQUEST_ERRORS as error:
                 outcomes = [Failure(error)] * len(batch)
             for task, outcome in zip(batch, outcomes, strict=True):
@@ -232,15 +255,15 @@ class LocalBackend[Video: Cacheable](ABC):
             assert task.outcome is not None
             yield task.outcome
 
-    def _write_enough(self, tasks: Sequence[Task[Video]], on_text: TextCallback | None) -> list[Outcome]:
+    def _write_enough(self, tasks: Sequence[Task[Video]]) -> list[Outcome]:
         """Beams can spell the same text. A task that is left with too few answers gets one wider search."""
         request = tasks[0].request
         options = request.generation
-        outcomes = self.write(tasks, request, on_text)
+        outcomes = self.write(tasks, request)
         wider = replace(options, num_beams=min(2 * beam_count(options, self.model), MAX_BEAMS))
         for index, outcome in enumerate(outcomes):
             if isinstance(outcome, Result) and len(outcome.answers) < options.top_k:
-                (outcomes[index],) = self.write([tasks[index]], replace(request, generation=wider), on_text)
+                (outcomes[index],) = self.write([tasks[index]], replace(request, generation=wider))
         return outcomes
 
     def _rank_choices(self, tasks: Sequence[Task[Video]]) -> list[Outcome]:

@@ -4,7 +4,7 @@ import json
 import math
 import threading
 from collections import Counter, deque
-from collections.abc import Generator, Hashable, Sequence
+from collections.abc import Callable, Generator, Hashable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import replace
@@ -13,6 +13,7 @@ from typing import Any
 
 lazy from openai.types.chat.chat_completion import Choice
 
+from ...defaults import DEFAULT_CONCURRENCY
 from ...endpoint import Endpoint, EndpointError, ServerError
 from ...schemas import find_mismatch
 from ..prompts.wording import LETTERS
@@ -20,7 +21,6 @@ from ..read_ahead import OpenFileLock
 from ..requests import DEFAULT_MAX_NEW_TOKENS, REQUEST_ERRORS, Answer, Failure, Outcome, Request, Result
 from .remote_messages import Part, chat_messages, read_frames
 
-DEFAULT_CONCURRENCY = 8
 TOP_LOGPROBS = 20  # the most that vLLM and OpenAI give
 # These would send the request to another model, or change the form of the reply.
 RESERVED_FIELDS = {"messages", "model", "n", "stream"}
@@ -43,8 +43,7 @@ class RemoteBackend:
         options = request.generation
         if (options.num_beams or 1) > 1 or (options.top_k > 1 and not request.choices):
             raise ValueError("A server has no beam search, so num_beams must be 1, and so must top_k without choices.")
-        if reserved := options.generate_kwargs.keys() & RESERVED_FIELDS:
-            raise ValueError(f"generate_kwargs cannot set {min(reserved)!r}: the pipeline needs its own.")
+        check_extra_fields(request)
 
     def clear_cache(self) -> None:
         """Frames are kept only during a call. It is the server that keeps what it has read."""
@@ -52,20 +51,9 @@ class RemoteBackend:
     def run(self, requests: Sequence[Request]) -> Generator[Outcome]:
         self.endpoint.reset_outages()
         frames = SharedFrames(requests)
-        pool = ThreadPoolExecutor(self.concurrency, "video-llms")
-        running: deque[Future[Outcome]] = deque()
-        try:
-            for request in requests:
-                running.append(pool.submit(self._answer, request, frames))
-                # Some calls are queued, so that one slow answer does not leave the other threads idle.
-                if len(running) > 4 * self.concurrency:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+        return run_concurrently(lambda request: self._answer(request, frames), requests, self.concurrency)
 
-    def stream(self, request: Request) -> Generator[str]:
+    def stream(self, request: Request) -> Generator[str | Result]:
         self.endpoint.reset_outages()
         messages = chat_messages(request, read_frames(request.videos))
         text = ""
@@ -79,7 +67,7 @@ class RemoteBackend:
                         yield text.strip()
         if finish_reason is None:
             raise ServerError(f"{self.endpoint.name} closed the connection before the answer ended.")
-        yield self._checked_answer(text, None, finish_reason, request.schema).text
+        yield Result((self._checked_answer(text, None, finish_reason, request.schema),))
 
     def _answer(self, request: Request, frames: SharedFrames) -> Outcome:
         try:
@@ -155,6 +143,29 @@ class SharedFrames:
                 with self._open_files.reading(request.videos):
                     self._frames[key] = read_frames(request.videos)
             return self._frames[key] if self._uses_left[key] else self._frames.pop(key)
+
+
+def run_concurrently(
+    answer: Callable[[Request], Outcome], requests: Sequence[Request], concurrency: int
+) -> Generator[Outcome]:
+    """Yield each request's outcome, in order."""
+    pool = ThreadPoolExecutor(concurrency, "video-llms")
+    running: deque[Future[Outcome]] = deque()
+    try:
+        for request in requests:
+            running.append(pool.submit(answer, request))
+            # Some calls are queued, so that one slow answer does not leave the other threads idle.
+            if len(running) > 4 * concurrency:
+                yield running.popleft().result()
+        while running:
+            yield running.popleft().result()
+    finally:
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def check_extra_fields(request: Request) -> None:
+    if reserved := request.generation.generate_kwargs.keys() & RESERVED_FIELDS:
+        raise ValueError(f"generate_kwargs cannot set {min(reserved)!r}: the pipeline needs its own.")
 
 
 def _fields(request: Request) -> dict[str, Any]:

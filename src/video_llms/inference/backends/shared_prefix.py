@@ -5,7 +5,7 @@ from functools import cached_property
 
 from ...models.packing import can_pack
 from ...models.processing import pad_tokens
-from ..generation import TextCallback, write_answers
+from ..generation import write_answers
 from ..prompts import Prompt
 from ..prompts.base import ReadVideos
 from ..requests import Outcome, Request
@@ -13,7 +13,7 @@ from .branches import Branch, Branches, PackedBranches, SeparateBranches, Step
 from .branching_model import BranchingModel
 from .local import LocalBackend, spelling_log_probability
 from .prefix import FrameEncoder, VideoPrefix
-from .tasks import Task, passes
+from .tasks import Task, listeners_of, passes
 
 # These ask `generate` to manage the KV cache or to call the model itself.
 PLAIN_GENERATE_ARGUMENTS = {
@@ -41,9 +41,10 @@ class SharedPrefixBackend(LocalBackend[VideoPrefix]):
     def count_prompt_tokens(self, task: Task[VideoPrefix]) -> int:
         return len(task.encoded_video.token_ids) + len(task.prompt.suffix_ids)
 
-    def write(
-        self, tasks: Sequence[Task[VideoPrefix]], request: Request, on_text: TextCallback | None
-    ) -> list[Outcome]:
+    def count_cached_tokens(self, task: Task[VideoPrefix]) -> int:
+        return len(task.encoded_video.token_ids)
+
+    def write(self, tasks: Sequence[Task[VideoPrefix]], request: Request) -> list[Outcome]:
         outcomes = []
         for batch, branches, questions in self._branch(tasks):
             # The model reads none of these, but a repetition penalty counts the prompt's tokens too.
@@ -52,7 +53,7 @@ class SharedPrefixBackend(LocalBackend[VideoPrefix]):
             inputs = {name: value.to(self.model.device) for name, value in padded.items()}
             prompt_length = inputs["input_ids"].shape[1]
             model = BranchingModel(self.model, branches, questions, prompt_length, self.prompts.end_token_ids)
-            outcomes += write_answers(model, inputs, self.prompts, request, on_text)
+            outcomes += write_answers(model, inputs, self.prompts, request, listeners_of(batch))
         return outcomes
 
     def score_spellings(self, tasks: Sequence[Task[VideoPrefix]]) -> list[float]:

@@ -2,45 +2,45 @@
 
 import threading
 from collections.abc import Callable, Generator
+from contextvars import copy_context
 from queue import SimpleQueue
 
-from ..generation import TextCallback
-from ..requests import Failure, Outcome
+from ..listener import Listener
+from ..requests import Failure, Outcome, Result
 
 
-class Cancelled(Exception):
-    """The stream was closed."""
+class QueueListener(Listener):
+    def __init__(self) -> None:
+        super().__init__()
+        self.updates: SimpleQueue[str | Outcome] = SimpleQueue()
+
+    def on_text(self, text: str, is_draft: bool) -> None:
+        self.updates.put(text)
 
 
-def stream_text(answer: Callable[[TextCallback], Outcome]) -> Generator[str]:
-    """Yield what `answer` passes to its callback, and then its best answer. Closing the generator stops it."""
-    updates: SimpleQueue[str | Outcome] = SimpleQueue()
-    is_closed = threading.Event()
-
-    def on_text(text: str) -> None:
-        if is_closed.is_set():
-            raise Cancelled
-        # A character of several bytes can be cut between two tokens.
-        updates.put(text.rstrip("\N{REPLACEMENT CHARACTER}"))
+def stream_answer(answer: Callable[[Listener], Outcome]) -> Generator[str | Result]:
+    """Yield what `answer` tells its listener, and then its result. Closing the generator stops it."""
+    listener = QueueListener()
 
     def work() -> None:
         try:
-            updates.put(answer(on_text))
+            listener.updates.put(answer(listener))
         except Exception as error:
-            updates.put(Failure(error))
+            listener.updates.put(Failure(error))
 
-    thread = threading.Thread(target=work, daemon=True)
+    # The context carries the caller's display of progress.
+    thread = threading.Thread(target=work, daemon=True, context=copy_context())
     thread.start()
     try:
-        while isinstance(update := updates.get(), str):
+        while isinstance(update := listener.updates.get(), str):
             yield update
     except GeneratorExit:
-        is_closed.set()
+        listener.should_stop = True
         thread.join()  # it stops at its next token
         raise
     finally:
         # After Ctrl-C it may still be encoding the video, so it is not waited for.
-        is_closed.set()
+        listener.should_stop = True
     if isinstance(update, Failure):
         raise update.error
-    yield update.answers[0].text
+    yield update

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from transformers import PreTrainedModel
 
 from ..generation import OWN_STOP_ARGUMENTS, beam_count
+from ..listener import Cancelled, Listener, is_stopped
 from ..prompts import Prompt
 from ..prompts.base import Spellings
-from ..requests import Outcome, Request
+from ..requests import Failure, Outcome, Request
 
 MIN_ANSWER_TOKENS = 64  # that a prompt must leave room for, unless `max_new_tokens` says otherwise
 MAX_TOKENS_PER_PASS = 1024  # bounds the attention mask, which grows with the square, and the logits
+MAX_LISTENED_ENCODING_SECONDS = 2.0  # for the videos of one batch
 
 
 @dataclass(eq=False)
@@ -20,6 +22,7 @@ class Task[Video]:
     Attributes:
         choices: Each choice's spellings. Empty if the answer is to be written.
         video: The back end's encoding of the request's videos, once it has one.
+        encoding_seconds: How long it took to get `video`.
         outcome: Set once the task has been answered or has failed.
     """
 
@@ -27,6 +30,7 @@ class Task[Video]:
     prompt: Prompt
     choices: list[Spellings]
     video: Video | None = None
+    encoding_seconds: float = 0.0
     outcome: Outcome | None = None
 
     @property
@@ -48,7 +52,21 @@ class Task[Video]:
 
 
 def unfinished[Video](tasks: Sequence[Task[Video]]) -> list[Task[Video]]:
+    """The tasks that still need work. One whose listener has asked to stop is finished here."""
+    for task in tasks:
+        if task.outcome is None and is_stopped(task.request.listener):
+            task.outcome = Failure(Cancelled())
     return [task for task in tasks if task.outcome is None]
+
+
+def has_kept_a_listener_waiting(tasks: Sequence[Task]) -> bool:
+    """Where videos are slow to encode, a larger batch saves little, and each one more delays all the answers."""
+    seconds_by_video = {task.prefix_key: task.encoding_seconds for task in tasks}
+    return any(listeners_of(tasks)) and sum(seconds_by_video.values()) > MAX_LISTENED_ENCODING_SECONDS
+
+
+def listeners_of(tasks: Sequence[Task]) -> list[Listener | None]:
+    return [task.request.listener for task in tasks]
 
 
 def batch_tasks[Video](tasks: Sequence[Task[Video]], model: PreTrainedModel) -> list[list[Task[Video]]]:
