@@ -33,11 +33,15 @@ for folder in sys.argv[1:]:
 @pytest.mark.parametrize("make", tiny_models.ALL_OUR_MODELS)
 def test_every_save_has_a_card_whose_snippet_runs(make, tmp_path, monkeypatch, capsys):
     folder = tiny_models.save(make(), tmp_path / "model")
-    (snippet,) = re.findall(r"```python\n(.*?)```", ModelCard.load(folder / "README.md").text, re.DOTALL)
+    snippet, *others = re.findall(r"```python\n(.*?)```", ModelCard.load(folder / "README.md").text, re.DOTALL)
     monkeypatch.chdir(tmp_path)
     shutil.copy(AWKWARD / "four_frames.mp4", "clip.mp4")
     exec(snippet, {"MODEL": folder})
     assert "'answer'" in capsys.readouterr().out
+    assert len(others) == (make in tiny_models.OUR_MODELS)
+    for with_auto_classes in others:
+        exec(with_auto_classes, names := {"MODEL": folder})
+        assert names["output"].shape[0] == 1
 
 
 def test_the_card_has_the_runs_facts_and_outlives_loading_and_saving(cli, scenes, tmp_path):

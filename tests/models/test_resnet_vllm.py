@@ -8,7 +8,7 @@ from video_llms import ResNetVLLMVideoProcessor, assemble_resnet_vllm, build_res
 from video_llms.models.resnet_vllm.assembly import PRESETS
 from video_llms.training.collators import VideoCollator
 
-SMALL_LM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+SMALL_LM = "distilbert/distilgpt2"
 VIT = hf.ViTConfig(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, intermediate_size=32, image_size=32)
 
 
@@ -18,7 +18,9 @@ def assert_equal_weights(module, expected):
 
 def test_small_starts_from_its_pretrained_parts():
     model, _ = build_resnet_vllm("small")
-    assert_equal_weights(model.vision_tower, hf.AutoModel.from_pretrained("microsoft/resnet-50"))
+    assert_equal_weights(
+        model.vision_tower, hf.AutoModel.from_pretrained("google/siglip2-base-patch16-224").vision_model
+    )
     original = hf.AutoModelForCausalLM.from_pretrained(SMALL_LM, dtype=torch.float32)
     ids = torch.tensor([[1, 504, 2644, 314]])
     torch.testing.assert_close(

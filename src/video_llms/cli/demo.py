@@ -25,8 +25,6 @@ def add_commands(commands: Any) -> None:
 def demo(args: argparse.Namespace) -> None:
     """Ask, search, caption and track in a web page on this machine."""
     # All is checked before the model is downloaded.
-    require("fastapi", "demo")
-    require("uvicorn", "demo")
     if args.share:
         require("gradio", "demo")
     if (args.port or 0) >= 2**16:

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
-from ..media import EncodedVideo, VideoError, open_source
+from ..media import EncodedVideo, VideoError, clear_cache, open_source
 from ..media.whisper import forget_speech
 from ..search import IndexStore
 from .jobs import Job, Kind, State
@@ -169,4 +169,5 @@ class Visits:
                 forget_speech(video)
         with suppress(OSError):
             self._index.remove(names=[str(visit.video)])
+        clear_cache()  # an idle decoder would keep the deleted file open
         shutil.rmtree(visit.folder, ignore_errors=True)

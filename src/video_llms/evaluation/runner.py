@@ -191,7 +191,8 @@ def _add_tracks(predictions: list[Prediction], rows: list[dict[str, Any]], has_a
 
 
 def _labels(table: Dataset) -> list[str]:
-    rows = iterate_rows(table.select_columns("label")) if "label" in table.column_names else ()
+    has_labels = "label" in getattr(table, "column_names", ())
+    rows = iterate_rows(table.select_columns("label")) if has_labels else ()
     return sorted({label for row in rows for label in question_and_references(row)[1]})
 
 

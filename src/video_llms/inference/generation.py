@@ -37,7 +37,7 @@ def check_generate_kwargs(generate_kwargs: Mapping[str, Any]) -> None:
 
 
 def beam_count(options: GenerationOptions, model: PreTrainedModel) -> int:
-    if options.samples and options.num_beams is None:
+    if not model.can_generate() or (options.samples and options.num_beams is None):
         return options.top_k
     return max(options.top_k, options.num_beams or model.generation_config.num_beams or 1)
 

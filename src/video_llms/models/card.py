@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import json
 import os
 import re
 from collections import Counter
@@ -15,10 +16,14 @@ from typing import Any, Self
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
 from ..data import is_stream, iterate_rows, question_and_references
-from ..tasks import CAPTIONING, QA, TRACKING
+from ..data.rows import LABEL_QUESTION
+from ..tasks import CAPTIONING, QA, SEARCH, TRACKING
+from .processing import CAPTION_PROMPT
 from .stages import videos_in_step
 
 MAX_LABELS = 100
+CLASSIFICATION = "video-classification"
+HEAD_TASKS = {"qa": QA, "classification": CLASSIFICATION, "retrieval": SEARCH}
 TEMPLATE = Path(__file__).with_name("card.md.jinja")
 MARK = "<!-- Written by video-llms on every save. Remove this line to keep your own changes. -->"
 
@@ -126,21 +131,44 @@ def write_card(folder: str | os.PathLike, model: Any, record: TrainingRecord) ->
     if path.exists() and MARK.encode() not in path.read_bytes():
         return
     model = model.get_base_model() if is_adapter else model
-    task = (CAPTIONING if record.task == CAPTIONING else QA) if model.can_generate() else None  # None for a head
-    task = TRACKING if getattr(model, "can_track", False) else task
+    task = _task_of(model, record)
     results = [
-        EvalResult(task or "video-classification", "validation", "Validation split", name, round(value, 4))
+        EvalResult(task, "validation", "Validation split", name, round(value, 4))
         for name, value in sorted(record.scores.items())
     ]
     metadata = ModelCardData(
         model_name=type(model).__name__,
         library_name="peft" if is_adapter else "transformers",
-        pipeline_tag="video-text-to-text" if model.can_generate() else None,
+        pipeline_tag="video-text-to-text" if model.can_generate() else {CLASSIFICATION: task}.get(task),
         base_model=record.base_models or None,
         tags=["video-llms", *filter(None, [task, record.labelled_by and "model-labelled"])],
         eval_results=results or None,
     )
+    question = record.question or (CAPTION_PROMPT if task == CAPTIONING else LABEL_QUESTION)
     card = ModelCard.from_template(
-        metadata, str(TEMPLATE), mark=MARK, name=type(model).__name__, task=task, record=record, is_adapter=is_adapter
+        metadata,
+        str(TEMPLATE),
+        mark=MARK,
+        name=type(model).__name__,
+        task=task,
+        record=record,
+        is_adapter=is_adapter,
+        generates=model.can_generate() and task != TRACKING,
+        is_encoder_decoder=model.config.is_encoder_decoder,
+        question=_as_code(question),
+        labels=_as_code(record.labels) if record.labels else None,
     )
     card.save(path)
+
+
+def _task_of(model: Any, record: TrainingRecord) -> str:
+    if getattr(model, "can_track", False):
+        return TRACKING
+    if hasattr(model, "head_task"):
+        return HEAD_TASKS[model.head_task]
+    return CAPTIONING if record.task == CAPTIONING else QA
+
+
+def _as_code(value: str | list[str]) -> str:
+    """On one line, so that a user's text can neither close its string nor the block of code around it."""
+    return json.dumps(value, ensure_ascii=False).replace("`", "\\u0060")

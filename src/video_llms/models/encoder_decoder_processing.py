@@ -9,12 +9,12 @@ from transformers import BatchFeature
 from ..data import Example
 from ..media import VideoSource, open_source
 from ..text import check_length, encode_in_template, readable_speech, readable_text
-from .auto_map import SavedProcessor
+from .chat import ChatProcessor
 from .losses import IGNORED_LABEL
-from .processing import CAPTION_PROMPT, as_videos, pad_tokens, pair_up, stack_videos
+from .processing import CAPTION_PROMPT, as_batch_feature, as_videos, pad_tokens, pair_up, stack_videos
 
 
-class EncoderDecoderProcessor(SavedProcessor):
+class EncoderDecoderProcessor(ChatProcessor):
     """Gives the encoder a question, and the decoder an answer. Each ends with its tokenizer's end token."""
 
     caption_prompt = CAPTION_PROMPT
@@ -30,7 +30,7 @@ class EncoderDecoderProcessor(SavedProcessor):
         transcript: str | Sequence[str | None] | None = None,
         **sampling: Any,
     ) -> BatchFeature:
-        """The inputs of `model.generate`, as torch tensors. Each video is held once, however many questions it has.
+        """The inputs of `model.generate`. Each video is held once, however many questions it has.
 
         Args:
             videos: One video or a batch, as anything that `load_video` takes.
@@ -51,9 +51,8 @@ class EncoderDecoderProcessor(SavedProcessor):
                 if transcripts[index] is None:
                     transcripts[index] = self.find_transcript(opened, sampling.get("start"), sampling.get("end"))
         prompts = self.pad([self.encode_question(question, transcripts[index]) for index, question in rows])
-        return BatchFeature(
-            {**prompts, **stack_videos(inputs), "video_index": torch.tensor([video for video, _ in rows])}
-        )
+        video_index = torch.tensor([video for video, _ in rows])
+        return as_batch_feature({**prompts, **stack_videos(inputs), "video_index": video_index}, return_tensors)
 
     def encode_examples(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
         prompts = []

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import torch
+from accelerate.utils import recursively_apply
 from torch.nn.utils.rnn import pad_sequence
 from transformers import BaseVideoProcessor, BatchFeature
 from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, PILImageResampling
@@ -55,11 +56,17 @@ class ReadingVideoProcessor(BaseVideoProcessor):
         """One video's inputs, with no batch dimension. `train` turns on random sampling and cropping."""
 
     def preprocess(
-        self, videos: VideoSource | Sequence[VideoSource], return_tensors: str | None = "pt", **kwargs: Any
+        self,
+        videos: VideoSource | Sequence[VideoSource],
+        return_tensors: str | None = "pt",
+        do_sample_frames: bool = True,
+        **kwargs: Any,
     ) -> BatchFeature:
         """Read one video or a batch. `kwargs` go to `process`."""
+        if not do_sample_frames:
+            raise ValueError("This processor always samples. To keep all of a clip's frames, set num_frames.")
         batch = stack_videos([self.process(video, **kwargs) for video in as_videos(videos)])
-        return BatchFeature(batch, None if return_tensors == "pt" else return_tensors)
+        return as_batch_feature(batch, return_tensors)
 
     def read(self, video: VideoSource, **sampling: Any) -> Clip:
         """Frames at `size`: `num_frames` of them, unless `sampling` says otherwise."""
@@ -73,6 +80,17 @@ class ReadingVideoProcessor(BaseVideoProcessor):
         mean = tuple(mean or self.image_mean)
         std = tuple(std or self.image_std)
         return self.rescale_and_normalize(frames, True, 1 / 255, True, mean, std)
+
+
+def as_batch_feature(inputs: dict[str, Any], return_tensors: str | None) -> BatchFeature:
+    """With None, text comes as lists and video as tensors, as from other processors."""
+    if return_tensors not in ("pt", "np", None):
+        raise ValueError(f"return_tensors must be 'pt', 'np' or None, got {return_tensors!r}.")
+    if return_tensors == "np":
+        inputs = recursively_apply(torch.Tensor.numpy, inputs)
+    elif return_tensors is None:
+        inputs = inputs | {name: inputs[name].tolist() for name in ("input_ids", "attention_mask") if name in inputs}
+    return BatchFeature(inputs)
 
 
 def as_videos(videos: Any) -> Sequence[VideoSource]:

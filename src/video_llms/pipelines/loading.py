@@ -22,6 +22,7 @@ from ..defaults import DEFAULT_MODEL as DEFAULT_MODEL
 from ..hardware import best_device, best_dtype
 from ..models.base import VideoConfig
 from ..models.lora import merge_adapter
+from ..models.mvgpt.heads import saved_head_class
 from .downloads import reporting_failed_downloads
 
 
@@ -56,7 +57,9 @@ class VideoModelLoader:
                 model.adapter_processors = _adapter_processors(name, base, hub_options, kwargs.get("trust_remote_code"))
             return model
         config = AutoConfig.from_pretrained(name, trust_remote_code=kwargs.get("trust_remote_code"), **hub_options)
-        auto_class = AutoModel if isinstance(config, VideoConfig) else AutoModelForImageTextToText
+        auto_class = saved_head_class(config) or (
+            AutoModel if isinstance(config, VideoConfig) else AutoModelForImageTextToText
+        )
         with reporting_failed_downloads(name):
             return auto_class.from_pretrained(name, dtype=dtype, **kwargs)
 

@@ -6,7 +6,7 @@ from numbers import Real
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoModel, PreTrainedModel
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 from ..data import Segment, find_videos
 from ..defaults import DEFAULT_SEARCH_RESULTS
@@ -14,7 +14,9 @@ from ..hardware import best_device, best_dtype
 from ..inference import Stretch, check_count
 from ..media import EncodedVideo, ImageFiles, is_frame_folder
 from ..media.sources import is_path
+from ..models.mvgpt.heads import MVGPTForRetrieval, saved_head_class
 from ..search import FOUND, DualEncoder, Match, VideoIndex
+from ..search.retrieval import RetrievalHeadEncoder
 from ..text import check_text
 from .arguments import checked_transcript
 from .base import VideoPipeline
@@ -29,13 +31,16 @@ class DualEncoderLoader:
 
     @classmethod
     def from_pretrained(cls, name: str, dtype: Any = "auto", **kwargs: Any) -> PreTrainedModel:
-        return AutoModel.from_pretrained(name, dtype=best_dtype(best_device()) if dtype == "auto" else dtype, **kwargs)
+        dtype = best_dtype(best_device()) if dtype == "auto" else dtype
+        config = kwargs.get("config") or AutoConfig.from_pretrained(name)
+        return (saved_head_class(config) or AutoModel).from_pretrained(name, dtype=dtype, **kwargs)
 
 
 class VideoSearchPipeline(VideoPipeline):
     """Finds the stretches of videos that show something, or in which it is said.
 
-    A video is read once, into an index on disk. The model is any dual encoder of pictures and text.
+    A video is read once, into an index on disk. The model is any dual encoder of pictures and text, or a trained
+    `MVGPTForRetrieval`.
 
     Args:
         index: The folder in which the index is kept. By default, it is in the Hugging Face cache.
@@ -47,7 +52,8 @@ class VideoSearchPipeline(VideoPipeline):
 
     def __init__(self, *args: Any, index: str | os.PathLike | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        encoder = DualEncoder.from_loaded(self.model, self.processor)
+        encoder_class = RetrievalHeadEncoder if isinstance(self.model, MVGPTForRetrieval) else DualEncoder
+        encoder = encoder_class.from_loaded(self.model, self.processor)
         self.index = VideoIndex(index, encoder)
 
     def __call__(self, videos: Any, query: str | Sequence[str], **options: Any) -> Any:

@@ -106,7 +106,7 @@ class DualEncoder(Encoder):
             with self.local.running():
                 output = model.get_image_features(**inputs.to(model.device, model.dtype), return_dict=True)
             vectors.append(output.pooler_output)
-        return _unit_vectors(vectors)
+        return unit_vectors(vectors)
 
     def encode_texts(self, texts: Sequence[str]) -> torch.Tensor:
         """Words beyond the model's limit, 64 tokens for SigLIP, are not read."""
@@ -120,7 +120,7 @@ class DualEncoder(Encoder):
             with self.local.running():
                 output = model.get_text_features(**inputs.to(model.device), return_dict=True)
             vectors.append(output.pooler_output)
-        return _unit_vectors(vectors)
+        return unit_vectors(vectors)
 
 
 class SentenceEncoder(Encoder):
@@ -139,7 +139,7 @@ class SentenceEncoder(Encoder):
             with self.local.running():
                 tokens = model(**inputs).last_hidden_state.float()
             vectors.append((tokens * inputs["attention_mask"][..., None]).sum(1))
-        return _unit_vectors(vectors)
+        return unit_vectors(vectors)
 
 
 def without_bars(frame: torch.Tensor) -> torch.Tensor:
@@ -154,5 +154,5 @@ def without_bars(frame: torch.Tensor) -> torch.Tensor:
     return frame
 
 
-def _unit_vectors(batches: list[torch.Tensor]) -> torch.Tensor:
+def unit_vectors(batches: list[torch.Tensor]) -> torch.Tensor:
     return F.normalize(torch.cat(batches).float(), dim=-1).cpu()

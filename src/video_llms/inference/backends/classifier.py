@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 
 from ...models.processing import pad_tokens
-from ..generation import TextCallback
 from ..prompts import Prompt
 from ..prompts.base import ReadVideos
 from ..requests import Answer, Outcome, Request, Result
@@ -24,9 +23,7 @@ class ClassifierBackend(LocalBackend[EmbeddedVideo]):
     def count_prompt_tokens(self, task: Task[EmbeddedVideo]) -> int:
         return 0
 
-    def write(
-        self, tasks: Sequence[Task[EmbeddedVideo]], request: Request, on_text: TextCallback | None
-    ) -> list[Outcome]:
+    def write(self, tasks: Sequence[Task[EmbeddedVideo]], request: Request) -> list[Outcome]:
         outcomes: list[Outcome] = []
         labels = self.model.config.id2label
         for task in tasks:

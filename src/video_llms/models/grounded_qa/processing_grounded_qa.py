@@ -24,6 +24,9 @@ class GroundedQAProcessor(SavedProcessor):
     def __call__(self, *args: Any, **kwargs: Any) -> BatchFeature:
         return self.answerer(*args, **kwargs)
 
+    def apply_chat_template(self, *args: Any, **kwargs: Any) -> Any:
+        return self.answerer.apply_chat_template(*args, **kwargs)
+
     @property
     def tokenizer(self) -> Any:
         return self.answerer.tokenizer

@@ -7,6 +7,7 @@ from typing import Any, Self
 import torch
 from torch import nn
 from torch.nn import functional as F
+from transformers import PreTrainedConfig
 from transformers.modeling_outputs import SequenceClassifierOutput
 
 from ..card import TrainingRecord
@@ -158,3 +159,8 @@ class MVGPTForRetrieval(MVGPTHead):
 HEADS: dict[str, type[MVGPTHead]] = {
     head.head_task: head for head in (MVGPTForVideoClassification, MVGPTForQuestionAnswering, MVGPTForRetrieval)
 }
+
+
+def saved_head_class(config: PreTrainedConfig) -> type[MVGPTHead] | None:
+    """The head that a checkpoint holds, if any. `AutoModel` goes by the config's class, which all of them share."""
+    return next((head for head in HEADS.values() if head.__name__ in (config.architectures or ())), None)

@@ -10,9 +10,9 @@ from transformers import BatchFeature, PreTrainedTokenizerBase
 from ...data import Example
 from ...media import VideoSource
 from ...text import check_length, encode_in_template, readable_text
-from ..auto_map import SavedProcessor
+from ..chat import ChatProcessor
 from ..losses import IGNORED_LABEL
-from ..processing import CAPTION_PROMPT, pad_tokens, pair_up
+from ..processing import CAPTION_PROMPT, as_batch_feature, pad_tokens, pair_up
 from .video_processing_resnet_vllm import ResNetVLLMVideoProcessor
 
 VIDEO_TOKEN = "<video>"
@@ -20,8 +20,8 @@ SYSTEM_PROMPT = "Video:"
 ANSWER_CUE = "\nAnswer:"
 
 
-class ResNetVLLMProcessor(SavedProcessor):
-    """Builds `{system_prompt}{video tokens}{question}\\nAnswer: {answer}`, which needs no chat template.
+class ResNetVLLMProcessor(ChatProcessor):
+    """Builds `{system_prompt}{video tokens}{question}\\nAnswer: {answer}`.
 
     Args:
         system_prompt: The paper's system command, which comes before the video.
@@ -66,7 +66,7 @@ class ResNetVLLMProcessor(SavedProcessor):
         prefix = self._prefix(_clip_length(inputs))
         prompts = [self._within_limit(prefix + self.encode_question(question)) for _, question in rows]
         data = {name: value.expand(len(rows), *value.shape[1:]) for name, value in inputs.items()}
-        return BatchFeature({**pad_tokens(prompts, self.tokenizer.eos_token_id, "left"), **data}, return_tensors)
+        return as_batch_feature({**pad_tokens(prompts, self.tokenizer.eos_token_id, "left"), **data}, return_tensors)
 
     def encode_examples(self, examples: Sequence[Example]) -> dict[str, torch.Tensor]:
         """Training rows, in which only the answers are labelled."""
