@@ -37,6 +37,7 @@ nav:
   - Train:
       - data.md
       - training.md
+      - scores.md
       - many-devices.md
       - papers.md
       - lora.md

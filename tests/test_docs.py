@@ -74,7 +74,7 @@ def test_a_newcomer_asks_labels_trains_evaluates_and_loads(cli, tiny_model, tmp_
 
     ask, train, evaluate = commands(TUTORIAL)
     cli(*ask, "--model", tiny_model)
-    cli(*train, "--preset", "tiny")
+    cli(*train, "--preset", "tiny", "--epochs", 10)
     assert re.search(r"^scored +10$", cli(*evaluate), re.MULTILINE)
     exec(*snippets(TUTORIAL), {})
     assert re.search(r"'answer': '(\w+)'", capsys.readouterr().out)[1] in {line.split(";")[2] for line in lines}
