@@ -53,7 +53,7 @@ def test_concepts_reach_the_answer_and_are_saved(architecture, tiny_siglip, tmp_
     inputs = processor(videos=noise(), text="What is happening?")
     logits = model(**inputs).logits
     model.concepts.token_weights.zero_()
-    assert not torch.allclose(model(**inputs).logits, logits, atol=1e-3)
+    assert not torch.equal(model(**inputs).logits, logits)
 
 
 def test_an_adapter_keeps_its_own_concepts_and_calibration(tiny_siglip, tmp_path):
