@@ -62,7 +62,9 @@ def main() -> None:
     qa = train(args.architecture, rows, args.output / args.architecture)
     generator = torch.Generator().manual_seed(0)
     for name in ("in order", "shuffled"):
-        videos = [frames if name == "in order" else frames[torch.randperm(4, generator=generator)] for frames, _ in test]
+        videos = [
+            frames if name == "in order" else frames[torch.randperm(4, generator=generator)] for frames, _ in test
+        ]
         answers = [best["answer"] for (best,) in qa(videos, QUESTION)]
         accuracy = fmean(answer == right for answer, (_, right) in zip(answers, test, strict=True))
         print(f"{args.architecture}, {name}: {accuracy:.2f}", flush=True)

@@ -9,7 +9,7 @@ from transformers.image_utils import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 
 from ..assembly import attention_of, keep_weights, load_tokenizer, preset_arguments, set_up_generation
 from ..concepts import concept_settings
-from ..parts import SIGLIP_2, Part, feature_map, load_image_backbone, load_part, pixel_settings
+from ..parts import Part, feature_map, load_image_backbone, load_part, pixel_settings
 from .configuration_itercotok import IterCoTokConfig
 from .modeling_itercotok import IterCoTokForConditionalGeneration
 from .processing_itercotok import PAPER_STREAMS, IterCoTokProcessor, IterCoTokVideoProcessor
@@ -35,8 +35,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "fusion_dropout": 0.0,
     },
     "small": {
-        "vision_model": ["microsoft/resnet-18", "microsoft/resnet-18", SIGLIP_2],
-        "streams": ((20, 64), (12, 112), (4, 224)),
+        "vision_model": ["microsoft/resnet-18", "microsoft/resnet-18", "microsoft/resnet-50"],
         "language_model": "google/flan-t5-small",
         "stream_dropout": 0.2,
         "num_rounds": 2,

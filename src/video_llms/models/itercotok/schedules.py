@@ -6,10 +6,10 @@ from ..stages import ADAMW, ONE_AT_A_TIME, Stage, batches_of
 TINY = [Stage("train", arguments=ADAMW).with_arguments(learning_rate=1e-3, num_train_epochs=8)]
 SMALL = [
     Stage("align", None, ADAMW, "alignment", frozen=("backbones", "rounds", "language_model")).with_arguments(
-        learning_rate=1e-3, num_train_epochs=3, **batches_of(32)
+        learning_rate=1e-3, num_train_epochs=4, **batches_of(32)
     ),
-    Stage("joint", None, ADAMW, frozen=("backbones", "word_embeddings"))
-    .with_arguments(learning_rate=5e-4, num_train_epochs=1, **ONE_AT_A_TIME)
+    Stage("joint", None, ADAMW, frozen=("backbones",))
+    .with_arguments(learning_rate=5e-4, num_train_epochs=2, **ONE_AT_A_TIME)
     .at_least(steps=60),
 ]
 PAPER = [Stage("train", arguments=ADAMW).with_arguments(num_train_epochs=20)]

@@ -22,7 +22,7 @@ from ..assembly import (
     tiny_vit,
 )
 from ..concepts import concept_settings
-from ..parts import SIGLIP_2, Part, load_causal_lm, load_image_backbone, load_part, pixel_settings
+from ..parts import Part, load_causal_lm, load_image_backbone, load_part, pixel_settings
 from .configuration_mvgpt import MVGPTConfig
 from .modeling_mvgpt import MVGPTForConditionalGeneration
 from .processing_mvgpt import BACKWARD_BOS, BACKWARD_CLS, FORWARD_BOS, FORWARD_CLS, MVGPTProcessor, MVGPTVideoProcessor
@@ -42,11 +42,11 @@ PRESETS: dict[str, dict[str, Any]] = {
         "dropout": 0.0,
     },
     "small": {
-        "vision_model": SIGLIP_2,
+        "vision_model": "google/siglip-base-patch16-224",
         "text_model": "sentence-transformers/all-MiniLM-L6-v2",
         "language_model": "distilbert/distilgpt2",
-        "num_frames": 4,
-        "tubelet_frames": 1,
+        "num_frames": 16,
+        "num_concepts": 0,  # its last stage trains the ViT, which would move the frames away from the concepts
         "num_fusion_layers": 1,
         "num_beams": 3,
     },

@@ -20,10 +20,9 @@ SCHEDULES = {
         END_TO_END.with_arguments(learning_rate=5e-4, num_train_epochs=20),
     ],
     "small": [
-        ALIGN.with_arguments(num_train_epochs=4),
-        replace(FROZEN, frozen=(*SPATIAL, "word_embeddings"))
-        .with_arguments(learning_rate=2e-4, num_train_epochs=1, **ONE_AT_A_TIME)
-        .at_least(steps=60),
+        ALIGN,
+        replace(FROZEN, frozen=SPATIAL).with_arguments(num_train_epochs=2, **ONE_AT_A_TIME).at_least(steps=60),
+        END_TO_END.with_arguments(learning_rate=5e-6, num_train_epochs=0.15, **ONE_AT_A_TIME),
     ],
     "paper": [
         FROZEN.with_arguments(num_train_epochs=5),
