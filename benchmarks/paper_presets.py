@@ -138,6 +138,7 @@ class Parts:
             vision_model=self._part("microsoft/resnet-101", hf.ResNetConfig(depths=[3, 4, 23, 3])),
             text_model=self._part("FacebookAI/roberta-base", roberta),
             freeze_batch_norm=True,
+            augment=False,  # or each step would see another crop of the batch
             texts=texts,
         )
         restore_vocabulary(grounder[0].text_encoder, 50_265)
@@ -368,7 +369,9 @@ class Trial:
         if self.preset.lora:
             # The adapter's base is built again, in place of 13 GB on disk.
             base, processor = self._build()
-            answering = hf.pipeline(task, model=merge_adapter(base, self.saved, torch.bfloat16), processor=processor)
+            model = merge_adapter(base, self.saved, torch.bfloat16)
+            # Without a dtype, a CPU that lacks bf16 would make it 27 GB of fp32.
+            answering = hf.pipeline(task, model=model, processor=processor, dtype=torch.bfloat16)
         else:
             answering = hf.pipeline(task, model=self.saved)
         row = self.preset.one_batch()[0]
@@ -422,7 +425,10 @@ def passes(name: str, options: Options) -> bool:
         trial = Trial(name, Path(folder), options)
         if not trial.preset.is_huge and exit_code(trial.train_until_killed) != -signal.SIGKILL:
             return False
-        return exit_code(trial.finish) == 0
+        code = exit_code(trial.finish)
+    if code == -signal.SIGKILL:
+        print(f"The system killed {name}, as it does when memory runs out.", file=sys.stderr)
+    return code == 0
 
 
 def main() -> None:
