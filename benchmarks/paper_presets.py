@@ -217,7 +217,7 @@ PRESETS = {
 
 
 class WidenedProducts(TorchDispatchMode):
-    """Multiplies bf16 matrices in fp32. On a CPU without bf16, torch's own backward pass takes fifty times as long."""
+    """Multiplies bf16 matrices in fp32. On a CPU without bf16, torch's own backward pass takes forty times as long."""
 
     ROWS = 64  # of the larger matrix at a time, so that their fp32 copy stays in the processor's cache
 
