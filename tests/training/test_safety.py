@@ -39,7 +39,8 @@ def interrupt(model):
 def test_twenty_kills_at_random_moments_end_in_the_unbroken_runs_weights(scenes, tmp_path):
     """Real processes, forked from one that has done its imports, so that every kill lands in the run itself."""
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["video_llms.cli", "video_llms.training", "video_llms.data.tables"])
+    # `helpers` comes last, because it spares the garbage collector all that has been imported.
+    context.set_forkserver_preload(["av", "torchcodec", "video_llms.cli", "video_llms.data.tables", "helpers"])
     model = tiny_models.save(
         tiny_models.mvgpt(dropout=0.1), tmp_path / "start"
     )  # caches features, then trains on pixels
