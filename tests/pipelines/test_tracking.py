@@ -90,6 +90,7 @@ def test_in_a_long_video_it_looks_only_where_the_index_points(tiny_model, tmp_pa
     # The answerer's "not found" is not a thing to look for. Blank frames half match anything, so the line is raised.
     monkeypatch.setattr("video_llms.search.details.NOTHING_FITS", 100)
     assert track(tmp_path / "long.mp4", "What is the giraffe eating?") == [{"answer": "", "tracks": []}]
+    assert track.qa.answerer.planner.index.encoder.model is track.grounder.encoder.model
 
 
 @needs_shared

@@ -98,6 +98,9 @@ class GroundedVideoQuestionAnsweringPipeline(VideoTask[TrackingRow], VideoPipeli
             model, processor = model.to(self.device), AutoProcessor.from_pretrained(name)
         tracker_class = TrainedTracker if isinstance(model, VideoPreTrainedModel) else ZeroShotTracker
         self.grounder = tracker_class(model, processor)
+        if self.qa and isinstance(self.grounder, ZeroShotTracker):
+            # On a long video, both search the index. One copy of its encoder serves them.
+            self.qa.index = VideoIndex(index, self.grounder.encoder)
 
     def __call__(self, video: Any = None, question: str | Sequence[str] | None = None, **options: Any) -> Any:
         """

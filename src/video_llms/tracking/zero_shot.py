@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from functools import cache, partial
 
 import numpy as np
-import torch
 from transformers import PreTrainedModel, ProcessorMixin
 
 from ..inference import LocalModel
@@ -33,6 +32,10 @@ SHARE_OF_THRESHOLD = 0.2
 # How much more a candidate must be preferred, in log odds, than the object that is being followed in its frame.
 CHALLENGE_MARGIN = 0.5
 
+# These models are loaded when first needed, and all pipelines of this process share them.
+_shared_checker = cache(CropChecker)
+_shared_segmenter = cache(load_segmenter)
+
 
 @dataclass(frozen=True)
 class TrackingOptions:
@@ -51,12 +54,7 @@ class ZeroShotTracker:
     @property
     def encoder(self) -> DualEncoder:
         """The one that checks crops. The index can use it too."""
-        return self._helpers[0].encoder
-
-    @property
-    def _helpers(self) -> tuple[CropChecker, LocalModel]:
-        model = self.detector.local.model
-        return _load_helpers(model.device, model.dtype)
+        return _shared_checker(self.detector.local.model.device).encoder
 
     def track(
         self, video: Video, sampled: np.ndarray, places: Mapping[Target, Places], options: TrackingOptions
@@ -65,7 +63,9 @@ class ZeroShotTracker:
         if not places:
             return {}
         self.detector.local.refresh()
-        checker, segmenter = self._helpers
+        model = self.detector.local.model
+        checker = _shared_checker(model.device)
+        segmenter = _shared_segmenter(model.device, model.dtype)
         pursuits = [_Pursuit(target, checker, segmenter, options) for target in places]
         all_shots = joined(shot for own in places.values() for shot in own.shots)
 
@@ -174,12 +174,6 @@ class _Pursuit:
 
     def _in_view(self, frame_id: int) -> list[Trail]:
         return [trail for trail in self._trails if frame_id in trail.sightings]
-
-
-@cache
-def _load_helpers(device: torch.device, dtype: torch.dtype) -> tuple[CropChecker, LocalModel]:
-    """They are loaded when first needed, and all pipelines of this process share them."""
-    return CropChecker(device), load_segmenter(device, dtype)
 
 
 def _spread(window: Window, seconds_apart: float) -> list[int]:
