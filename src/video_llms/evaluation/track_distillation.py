@@ -48,12 +48,12 @@ def compare_tracks(
         raise ValueError(f"The student cannot track in {failed['video']}: {failed['error']}")
     references = [prediction["true_tracks"] for prediction in predictions]
     tracks = [prediction["tracks"] for prediction in predictions]
-    held_still = [[_held_still(track) for track in reference] for reference in references]
+    still = [[held_still(track) for track in reference] for reference in references]
 
     hota = load_metric("hota")
     return {
         "hota": hota.compute(predictions=tracks, references=references)["hota"],
-        "floor": hota.compute(predictions=held_still, references=references)["hota"],
+        "floor": hota.compute(predictions=still, references=references)["hota"],
         "speed_up": _seconds(teacher, held_out, groups) / _seconds(student, held_out, groups),
         "held_out_videos": len({prediction["video"] for prediction in predictions}),
     }
@@ -68,7 +68,8 @@ def _unbroken_runs(track: Mapping[str, Any]) -> list[dict[str, list]]:
     ]
 
 
-def _held_still(track: Mapping[str, Any]) -> dict[str, Any]:
+def held_still(track: Mapping[str, Any]) -> dict[str, Any]:
+    """The track's middle box, on all its frames."""
     boxes = track["bounding_boxes"]
     return {**track, "bounding_boxes": [boxes[len(boxes) // 2]] * len(boxes)}
 
