@@ -31,7 +31,9 @@ PRESETS: dict[str, dict[str, Any]] = {
     "small": {
         "vision_model": "facebook/detr-resnet-50",
         "text_model": "sentence-transformers/all-MiniLM-L6-v2",
-        "stride": 2,
+        # The backbone is most of the cost, and runs on the fast branch's frames too. So it has fewer frames, all slow.
+        "fps": 2.5,
+        "stride": 1,
         "augment": True,
         # A DETR brings its own transformer. This one is for any other backbone.
         "hidden_size": 128,
@@ -50,12 +52,19 @@ def build_tubedetr(preset: str, **overrides: Any) -> tuple[TubeDETRForVideoGroun
 
 
 def assemble_tubedetr(
-    vision_model: Part, text_model: Part, *, use_answer: bool = True, texts: Iterable[str] = (), **config: Any
+    vision_model: Part,
+    text_model: Part,
+    *,
+    fps: float = TubeDETRVideoProcessor.fps,
+    use_answer: bool = True,
+    texts: Iterable[str] = (),
+    **config: Any,
 ) -> tuple[TubeDETRForVideoGrounding, TubeDETRProcessor]:
     """Join a convolutional network and a text encoder. Each is a Hub id or a folder, or a config for random weights.
 
     Args:
         vision_model: If it is a DETR, the encoder, the decoder and the box head are that model's too, sizes and all.
+        fps: Frames that it reads for each second, in training and by default in use.
         use_answer: If false, the grounder reads the question alone.
         texts: What to fit a tokenizer to, where the text model is random and so has none.
         config: Further fields of `TubeDETRConfig`.
@@ -74,7 +83,7 @@ def assemble_tubedetr(
         **{"freeze_batch_norm": isinstance(vision_model, str)} | config | (detr or {}),
     )
     settings = pixel_settings(vision_model, backbone.config)
-    video_processor = TubeDETRVideoProcessor(resolution=model_config.resolution, **settings)
+    video_processor = TubeDETRVideoProcessor(resolution=model_config.resolution, fps=fps, **settings)
     model = TubeDETRForVideoGrounding(model_config, keep_weights(backbone), keep_weights(text_encoder))
     if detr:
         load_detr_weights(model, str(vision_model))

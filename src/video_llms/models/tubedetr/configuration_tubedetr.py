@@ -27,6 +27,8 @@ class TubeDETRConfig(VideoConfig):
         freeze_batch_norm: Keep the backbone's BatchNorm, stem and first stage as they are, as suits pretrained weights.
         positions_in_features: Also add positions to the features themselves. The authors add them only to attention's
             queries and keys, from which a model with random weights takes very long to learn where things are.
+        time_in_cross_attention: As the authors do, give a frame's query its time code when it reads the frame too, and
+            not only when it attends across time. DETR's weights have never seen that code, and lose their aim under it.
         augment: In training, crop at random in space and time, and always around the whole tube.
         box_weight: The weight of the L1 loss.
         giou_weight: The weight of the generalised IoU loss.
@@ -54,6 +56,7 @@ class TubeDETRConfig(VideoConfig):
     resolution: int = 224
     freeze_batch_norm: bool = True
     positions_in_features: bool = False
+    time_in_cross_attention: bool = True
     augment: bool = False
     box_weight: float = 5.0
     giou_weight: float = 2.0

@@ -26,6 +26,9 @@ RENAMES = [
     (r"^query_position_embeddings\.", "query_embed."),
     (r"^class_labels_classifier\.", "class_embed."),
 ]
+# DETR has 100 queries, and TubeDETR one. Alone, this one of facebook/detr-resnet-50's most often boxes a frame's main
+# subject. It was chosen on Kinetics frames, where the mean of all 100 mostly boxes the background.
+MAIN_SUBJECT_QUERY = 71
 NOT_IN_DETR = ("text_encoder.", "text_projection.", "fast_encoder.", "fast_residual.", "span_head.")
 
 
@@ -47,6 +50,7 @@ def detr_settings(name: str) -> dict[str, Any] | None:
         "encoder_layers": config["encoder_layers"],
         "decoder_layers": config["decoder_layers"],
         "positions_in_features": False,
+        "time_in_cross_attention": False,
     }
 
 
@@ -68,6 +72,6 @@ def load_detr_weights(model: torch.nn.Module, name: str) -> None:
         raise ValueError(f"{name}: is not laid out as facebook/detr-resnet-50 is. For one, it differs in {wrong[0]}.")
 
     weights["input_projection.weight"] = weights["input_projection.weight"].flatten(1)
-    # Each of DETR's queries keeps to one part of the frame. Their mean has no such leaning.
-    weights["query"] = weights["query"].mean(0, keepdim=True)
+    # Other DETRs order their queries otherwise, and may have fewer. Training makes up for a worse start.
+    weights["query"] = weights["query"][MAIN_SUBJECT_QUERY % len(weights["query"])][None]
     model.load_state_dict(weights, strict=False)

@@ -189,15 +189,16 @@ class TubeDETRForVideoGrounding(VideoPreTrainedModel):
     ) -> tuple[torch.Tensor, list[torch.Tensor]]:
         """Each layer's state, `(layers, rows, T, width)`, and its attention across time."""
         rows, frames, _, width = memory.shape
-        queries = self.query + sinusoids(torch.arange(frames, device=memory.device), width).to(self.query.dtype)
+        time_queries = self.query + sinusoids(torch.arange(frames, device=memory.device), width).to(self.query.dtype)
+        frame_queries = time_queries if self.config.time_in_cross_attention else self.query
         frame_inputs = (
             (memory + positions[:, None]).flatten(0, 1),
             memory.flatten(0, 1),
             padding.repeat_interleave(frames, 0),
         )
-        hidden, states, attentions = queries.new_zeros(rows, frames, width), [], []
+        hidden, states, attentions = self.query.new_zeros(rows, frames, width), [], []
         for layer in self.decoder_layers:
-            hidden, attention = layer(hidden, queries, ~valid_frames, *frame_inputs)
+            hidden, attention = layer(hidden, time_queries, frame_queries, ~valid_frames, *frame_inputs)
             states.append(hidden)
             attentions.append(attention)
         return self.decoder_norm(torch.stack(states)), attentions

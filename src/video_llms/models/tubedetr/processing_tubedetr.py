@@ -33,7 +33,9 @@ class TubeDETRVideoProcessor(ReadingVideoProcessor):
     """
 
     valid_kwargs = TubeDETRVideosKwargs
-    resolution, fps, max_frames = 224, 5, 200
+    resolution = 224
+    fps: float = 5
+    max_frames = 200
 
     def process(self, video: VideoSource, train: bool = False, **sampling: Any) -> dict[str, Any]:
         """Also gives `frame_ids`, and the frames' `frame_size` before resizing, which place boxes in the video."""

@@ -40,17 +40,18 @@ class TubeDETRDecoderLayer(TubeDETREncoderLayer):
     def forward(  # type: ignore[override]
         self,
         hidden: torch.Tensor,
-        queries: torch.Tensor,
+        time_queries: torch.Tensor,
+        frame_queries: torch.Tensor,
         time_padding: torch.Tensor,
         keys: torch.Tensor,
         memory: torch.Tensor,
         padding: torch.Tensor,
     ) -> tuple[torch.Tensor, torch.Tensor]:
         """`hidden` is `(rows, T, width)`, and `memory` `(rows * T, tokens, width)`. Also gives attention in time."""
-        placed = hidden + queries
+        placed = hidden + time_queries
         attended, weights = self.self_attn(placed, placed, hidden, key_padding_mask=time_padding)
         hidden = self.self_attn_norm(hidden + self.dropout(attended))
-        placed = (hidden + queries).flatten(0, 1)[:, None]
+        placed = (hidden + frame_queries).flatten(0, 1)[:, None]
         attended, _ = self.cross_attn(placed, keys, memory, key_padding_mask=padding, need_weights=False)
         return self.feed_forward(self.cross_attn_norm(hidden + self.dropout(attended.reshape(hidden.shape)))), weights
 
