@@ -98,7 +98,9 @@ def speed(track: Pipeline, rows: Rows) -> None:
         scores.append(_hota(result["tracks"], row))
         print(f"{clip:16} ours {ours[-1]:.1f} s, stock {stock[-1]:.1f} s, HOTA {scores[-1]:.3f}", flush=True)
     ratios = [stock_time / our_time for our_time, stock_time in zip(ours, stock, strict=True)]
-    print(f"ours {sum(ours):.1f} s, stock {sum(stock):.1f} s: {sum(stock) / sum(ours):.2f}x, at HOTA {mean(scores):.3f}")
+    print(
+        f"ours {sum(ours):.1f} s, stock {sum(stock):.1f} s: {sum(stock) / sum(ours):.2f}x, at HOTA {mean(scores):.3f}"
+    )
     print(f"by clip: median {median(ratios):.2f}x, from {min(ratios):.2f}x to {max(ratios):.2f}x")
 
 
