@@ -108,7 +108,7 @@ class GroundedVideoQuestionAnsweringPipeline(VideoTask[TrackingRow], VideoPipeli
             video: Anything that `load_video` takes, or a dict with `video` and `question`, or many of either.
             question: One question or a list.
             start, end: The part of the video to use, in seconds.
-            fps: Frames that the grounder reads for each second. 5 by default.
+            fps: Frames that the grounder reads for each second. By default 5, or a TubeDETR's own rate.
             num_frames: Frames that the answerer reads. By default, its own sampling.
             fill: Frames between those read get a box by `"interpolate"`, or by `"repeat"` as in the paper.
             threshold: The score that a track needs, from 0 to 1. 0.09 by default. A TubeDETR gives no scores.
