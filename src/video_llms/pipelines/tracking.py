@@ -97,6 +97,9 @@ class GroundedVideoQuestionAnsweringPipeline(VideoTask[TrackingRow], VideoPipeli
             model, processor = model.to(self.device), AutoProcessor.from_pretrained(name)
         tracker_class = TrainedTracker if isinstance(model, VideoPreTrainedModel) else ZeroShotTracker
         self.grounder = tracker_class(model, processor)
+        if self.qa and isinstance(self.grounder, ZeroShotTracker):
+            # On a long video, both search the index. One copy of its encoder serves them.
+            self.qa.index = VideoIndex(index, self.grounder.encoder)
 
     def __call__(self, video: Any = None, question: str | Sequence[str] | None = None, **options: Any) -> Any:
         """
@@ -104,7 +107,7 @@ class GroundedVideoQuestionAnsweringPipeline(VideoTask[TrackingRow], VideoPipeli
             video: Anything that `load_video` takes, or a dict with `video` and `question`, or many of either.
             question: One question or a list.
             start, end: The part of the video to use, in seconds.
-            fps: Frames that the grounder reads for each second. 5 by default.
+            fps: Frames that the grounder reads for each second. By default 5, or a TubeDETR's own rate.
             num_frames: Frames that the answerer reads. By default, its own sampling.
             fill: Frames between those read get a box by `"interpolate"`, or by `"repeat"` as in the paper.
             threshold: The score that a track needs, from 0 to 1. 0.09 by default. A TubeDETR gives no scores.
