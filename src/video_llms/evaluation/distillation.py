@@ -8,6 +8,7 @@ from statistics import median
 from typing import Any
 
 from datasets import Dataset
+from transformers import Pipeline
 
 from ..data import group_by_segment
 from ..metrics import load_metric
@@ -59,16 +60,11 @@ def compare_with_teacher(
     usual = [max(answers[it], key=answers[it].__getitem__, default="") for it in held_out["question"]]
     floor = load_metric("video_qa").compute(predictions=usual, references=held_out["answer"])["accuracy"]
 
-    groups, seconds = group_by_segment(held_out), defaultdict(list)
+    groups = group_by_segment(held_out)
+    speed_up = measure_speed_up(student, teacher, held_out, instruction=None)
     predictions = []
-    for number, group in enumerate(groups):
-        # The first video also warms each model up, and counts only if it is the only one.
-        for name, model in [("student", student), ("teacher", teacher)][: 2 if number <= TIMED_VIDEOS else 1]:
-            start = time.perf_counter()
-            (rows,) = predict_rows(model, held_out, [group], instruction=None)
-            seconds[name].append(time.perf_counter() - start)
-            predictions += [row | {"type": row["question"]} for row in rows if model is student]
-    student_seconds, teacher_seconds = (median(seconds[it][: TIMED_VIDEOS + 1][-TIMED_VIDEOS:]) for it in seconds)
+    for rows in predict_rows(student, held_out, groups, instruction=None):
+        predictions += [row | {"type": row["question"]} for row in rows]
 
     scores = score_predictions(predictions)
     return {
@@ -78,6 +74,22 @@ def compare_with_teacher(
         "agreement_by_question": scores["accuracy_by_type"],
         "floor": floor,
         "gap_closed": (scores["accuracy"] - floor) / (1 - floor) if floor < 1 else None,
-        "speed_up": teacher_seconds / student_seconds,
+        "speed_up": speed_up,
         "held_out_videos": len(groups),
     }
+
+
+def measure_speed_up(student: Pipeline, teacher: Pipeline, table: Dataset, **options: Any) -> float:
+    """The teacher's median time over the student's, on the first few clips.
+
+    Call it before either has seen those clips, because a pipeline keeps what it has encoded.
+    """
+    student_seconds: list[float] = []
+    teacher_seconds: list[float] = []
+    for group in group_by_segment(table)[: TIMED_VIDEOS + 1]:
+        for model, seconds in ((student, student_seconds), (teacher, teacher_seconds)):
+            start = time.perf_counter()
+            list(predict_rows(model, table, [group], **options))
+            seconds.append(time.perf_counter() - start)
+    # The first clip also warms each model up, and counts only if it is the only one.
+    return median(teacher_seconds[1:] or teacher_seconds) / median(student_seconds[1:] or student_seconds)

@@ -1,17 +1,15 @@
 """A tracker's predictions as training data for a TubeDETR, and how well that matches them."""
 
-import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 from datasets import Dataset
 
-from ..data import group_by_segment
 from ..media import open_video
 from ..metrics import load_metric
 from ..pipelines import GroundedVideoQuestionAnsweringPipeline
-from .distillation import TIMED_VIDEOS
+from .distillation import measure_speed_up
 from .prediction_rows import Prediction
 from .runner import predict_rows
 
@@ -42,8 +40,8 @@ def compare_tracks(
     student: GroundedVideoQuestionAnsweringPipeline, teacher: GroundedVideoQuestionAnsweringPipeline, held_out: Dataset
 ) -> dict[str, Any]:
     """On the held-out clips: HOTA against the teacher, that of its middle box held still, and the speed-up."""
-    groups = group_by_segment(held_out)
-    predictions = [prediction for rows in predict_rows(student, held_out, groups) for prediction in rows]
+    speed_up = measure_speed_up(student, teacher, held_out)
+    predictions = [prediction for rows in predict_rows(student, held_out) for prediction in rows]
     if failed := next((prediction for prediction in predictions if prediction["error"]), None):
         raise ValueError(f"The student cannot track in {failed['video']}: {failed['error']}")
     references = [prediction["true_tracks"] for prediction in predictions]
@@ -54,7 +52,7 @@ def compare_tracks(
     return {
         "hota": hota.compute(predictions=tracks, references=references)["hota"],
         "floor": hota.compute(predictions=still, references=references)["hota"],
-        "speed_up": _seconds(teacher, held_out, groups) / _seconds(student, held_out, groups),
+        "speed_up": speed_up,
         "held_out_videos": len({prediction["video"] for prediction in predictions}),
     }
 
@@ -72,11 +70,3 @@ def held_still(track: Mapping[str, Any]) -> dict[str, Any]:
     """The track's middle box, on all its frames."""
     boxes = track["bounding_boxes"]
     return {**track, "bounding_boxes": [boxes[len(boxes) // 2]] * len(boxes)}
-
-
-def _seconds(tracker: GroundedVideoQuestionAnsweringPipeline, table: Dataset, groups: list[list[int]]) -> float:
-    """For the first few clips, once the last has warmed the models up."""
-    list(predict_rows(tracker, table, groups[-1:]))
-    start = time.perf_counter()
-    list(predict_rows(tracker, table, groups[:TIMED_VIDEOS]))
-    return time.perf_counter() - start

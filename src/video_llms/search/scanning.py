@@ -73,7 +73,7 @@ def _make_block(video: Video, number: int, frames: Iterable[MarkedFrame]) -> Blo
         if kept is None or step[0].starts_shot or _shows_more(middle, kept):
             starts_shot = step[0].starts_shot or step[0].seconds == 0
             block.segments.append(Segment(step[0].seconds, end, middle.seconds, starts_shot))
-            block.frames.append(_shrunk(middle.pixels))
+            block.frames.append(shrunk(middle.pixels, KEPT_PIXELS))
             kept = middle
         else:
             block.segments[-1].end = end
@@ -97,10 +97,12 @@ def _shows_more(frame: MarkedFrame, kept: MarkedFrame) -> bool:
     return bool((frame.thumbnail - kept.thumbnail).abs().max() > MIN_CHANGE)
 
 
-def _shrunk(pixels: torch.Tensor) -> torch.Tensor:
-    if max(pixels.shape) <= KEPT_PIXELS:
+def shrunk(pixels: torch.Tensor, max_side: int) -> torch.Tensor:
+    """The frame in its own shape, with neither side over `max_side`."""
+    scale = max_side / max(pixels.shape[-2:])
+    if scale >= 1:
         return pixels
-    return resize(pixels, size=None, max_size=KEPT_PIXELS)
+    return resize(pixels, [max(round(side * scale), 1) for side in pixels.shape[-2:]])
 
 
 def _end_of(video: Video, frame: MarkedFrame) -> float:

@@ -6,11 +6,11 @@ from itertools import chain, pairwise
 
 import numpy as np
 import torch
-from torch.nn import functional as F
 
 from ..feedback import progress
 from ..media import Video
 from ..search import DualEncoder
+from ..search.scanning import shrunk
 from ..search.shots import MarkedFrame, mark_cuts
 
 WINDOW_SAMPLES = 40  # all the frames that are held at once
@@ -49,7 +49,7 @@ def read_windows(video: Video, spans: list[range], sampled: np.ndarray, encoder:
         if is_first or ends_shot or frame_id in wanted:
             window.frame_ids.append(frame_id)
             window.seconds.append(frame.seconds)
-            window.frames.append(_shrink(frame.pixels))
+            window.frames.append(shrunk(frame.pixels, MAX_SIDE))
         if ends_shot or len(window.frames) == WINDOW_SAMPLES:
             yield window
             window = Window(starts_shot=ends_shot)
@@ -61,11 +61,3 @@ def _is_cut(before: MarkedFrame, after: MarkedFrame, encoder: DualEncoder) -> bo
         return False
     first, second = encoder.encode_frames([before.pixels, after.pixels])
     return bool(first @ second < SAME_SHOT_COSINE)
-
-
-def _shrink(frame: torch.Tensor) -> torch.Tensor:
-    scale = MAX_SIDE / max(frame.shape[-2:])
-    if scale >= 1:
-        return frame
-    size = [max(round(side * scale), 1) for side in frame.shape[-2:]]
-    return F.interpolate(frame[None], size, mode="bilinear", antialias=True)[0]
