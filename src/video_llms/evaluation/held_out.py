@@ -97,9 +97,9 @@ def with_training_choices(table: Dataset, answers: TrainingAnswers) -> Dataset:
 
 
 def compare(predictions: Sequence[Prediction], answers: TrainingAnswers) -> Comparison | None:
-    """The model beside the most common training answer. None if its rows have neither answers nor captions."""
+    """The model beside the most common training answer. None if no metric applies, as for a single caption."""
     summary = score_predictions(predictions)
-    metric = next((name for name in METRICS if name in summary), None)
+    metric = next((name for name in METRICS if summary.get(name) is not None), None)
     if metric is None:
         return None
     usual = [row | {"prediction": answers.most_common(row["question"])} for row in predictions]
