@@ -21,7 +21,6 @@ from transformers import Pipeline, pipeline
 
 import video_llms
 from video_llms.data.tracks import relative_boxes
-from video_llms.evaluation.track_distillation import held_still
 from video_llms.hardware import best_device, best_dtype
 from video_llms.pipelines.tracking import DEFAULT_DETECTOR
 from video_llms.tracking import needs_answer, phrase_of, phrase_reader
@@ -115,11 +114,6 @@ def trained(answerer: str, grounder: str, rows: Rows) -> None:
     for clip, row in rows.items():
         sentences[clip] = processor.grounder.sentence(REQUESTS["questions"][clip], row["tracks"][0]["label"])
     _print_hota(pipeline(TASK, model=model.grounder, processor=processor.grounder), rows, sentences)
-
-    hota = video_llms.load_metric("hota")
-    truths = [row["tracks"] for row in rows.values()]
-    still = [[held_still(track) for track in tracks] for tracks in truths]
-    print(f"The true middle box, held still: HOTA {hota.compute(predictions=still, references=truths)['hota']:.3f}")
 
 
 def wording() -> None:

@@ -46,7 +46,7 @@ def compare_tracks(
         raise ValueError(f"The student cannot track in {failed['video']}: {failed['error']}")
     references = [prediction["true_tracks"] for prediction in predictions]
     tracks = [prediction["tracks"] for prediction in predictions]
-    still = [[held_still(track) for track in reference] for reference in references]
+    still = [[_held_still(track) for track in reference] for reference in references]
 
     hota = load_metric("hota")
     return {
@@ -66,7 +66,7 @@ def _unbroken_runs(track: Mapping[str, Any]) -> list[dict[str, list]]:
     ]
 
 
-def held_still(track: Mapping[str, Any]) -> dict[str, Any]:
+def _held_still(track: Mapping[str, Any]) -> dict[str, Any]:
     """The track's middle box, on all its frames."""
     boxes = track["bounding_boxes"]
     return {**track, "bounding_boxes": [boxes[len(boxes) // 2]] * len(boxes)}
