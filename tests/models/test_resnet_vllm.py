@@ -5,6 +5,7 @@ import transformers as hf
 from helpers import TASK, noise
 
 from video_llms import ResNetVLLMVideoProcessor, assemble_resnet_vllm, build_resnet_vllm
+from video_llms.models.card import TrainingRecord
 from video_llms.models.resnet_vllm.assembly import PRESETS
 from video_llms.training.collators import VideoCollator
 
@@ -21,6 +22,7 @@ def test_small_starts_from_its_pretrained_parts():
     assert_equal_weights(
         model.vision_tower, hf.AutoModel.from_pretrained("google/siglip2-base-patch16-224").vision_model
     )
+    assert TrainingRecord.of(model).base_models == [SMALL_LM, "google/siglip2-base-patch16-224"]
     original = hf.AutoModelForCausalLM.from_pretrained(SMALL_LM, dtype=torch.float32)
     ids = torch.tensor([[1, 504, 2644, 314]])
     torch.testing.assert_close(

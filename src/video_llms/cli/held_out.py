@@ -22,8 +22,8 @@ lazy from ..training.conversations import first_turns
 
 SCORES_NAME = "held_out.json"
 PICTURE_NAME = "held_out.png"
-# The default model takes about ten seconds a clip on a CPU.
-CPU_BASELINE_CLIPS = 10
+# The default model takes up to twenty seconds a clip on two cores.
+CPU_BASELINE_CLIPS = 8
 ACCELERATOR_BASELINE_CLIPS = 100
 
 

@@ -50,7 +50,8 @@ class TrainingRecord:
         # A later version may have stored more fields.
         known = {field.name for field in dataclasses.fields(cls)} & stored.keys()
         record = cls(**{name: copy.deepcopy(stored[name]) for name in known})
-        names = (getattr(module, "name_or_path", "") for module in model.modules())
+        names = [getattr(module, "name_or_path", "") for module in model.modules()]
+        names.append(getattr(model.config, "concept_model", None) or "")  # half of a SigLIP does not keep its name
         on_hub = [name for name in names if re.fullmatch(r"\w[\w.-]*/[\w.-]+", name) and not Path(name).exists()]
         record.base_models = list(dict.fromkeys(record.base_models + on_hub))
         return record
