@@ -133,7 +133,8 @@ def test_a_step_encodes_a_video_once_for_all_its_questions(table, tmp_path):
     trainer = make_trainer(tmp_path, table, [Stage("all")], max_steps=1, per_device_train_batch_size=16)
     frames = count_frames(trainer)
     trainer.train()
-    assert (len(table), frames) == (64, [16 * 8])
+    # After the step, the calibration reads each video with the final weights, and three blank frames.
+    assert (len(table), frames) == (64, [16 * 8, *[8] * 16, 1, 1, 1])
 
 
 def test_frozen_features_are_computed_once_until_something_changes(tmp_path):
@@ -145,7 +146,7 @@ def test_frozen_features_are_computed_once_until_something_changes(tmp_path):
         frames = count_frames(trainer)
         change(trainer)
         trainer.train()
-        return len(frames)
+        return frames.count(8)  # the calibration's blank frames come singly
 
     assert [encodings(), encodings()] == [1, 0]
     assert encodings(lambda trainer: next(trainer.model.vision_tower.parameters()).data.neg_()) == 1
