@@ -2,7 +2,6 @@
 
 import random
 import time
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import median
 from typing import Any
@@ -13,6 +12,7 @@ from transformers import Pipeline
 from ..data import group_by_segment
 from ..metrics import load_metric
 from ..pipelines import VideoQuestionAnsweringPipeline
+from .held_out import TrainingAnswers
 from .prediction_rows import Prediction
 from .runner import predict_rows
 from .scoring import score_predictions
@@ -54,10 +54,8 @@ def compare_with_teacher(
     student: VideoQuestionAnsweringPipeline, teacher: VideoQuestionAnsweringPipeline, train: Dataset, held_out: Dataset
 ) -> dict[str, Any]:
     """On the held-out clips: agreement, that of each question's most common training answer, and the speed-up."""
-    answers: dict[str, Counter] = defaultdict(Counter)
-    for row in train:
-        answers[row["question"]][row["answer"]] += 1
-    usual = [max(answers[it], key=answers[it].__getitem__, default="") for it in held_out["question"]]
+    answers = TrainingAnswers(train)
+    usual = [answers.most_common(it) if it in answers.by_question else "" for it in held_out["question"]]
     floor = load_metric("video_qa").compute(predictions=usual, references=held_out["answer"])["accuracy"]
 
     groups = group_by_segment(held_out)

@@ -8,6 +8,7 @@ from typing import Any
 from transformers import TrainingArguments
 
 from ..data import Table, is_stream, iterate_rows
+from ..models.stages import videos_in_step
 from .examples import VideoExamples, VideoReader
 
 SAMPLED_ROWS = 512  # of a stream, in which each row may hold a whole video
@@ -53,7 +54,5 @@ def stream_sample(stream: Table) -> list[dict[str, Any]]:
 def _reads_again(examples: VideoExamples, args: TrainingArguments) -> bool:
     """Whether the stage reads more videos than there are."""
     if args.max_steps > 0:
-        reads = args.max_steps * args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-    else:
-        reads = args.num_train_epochs * len(examples)
-    return reads > examples.num_videos
+        return args.max_steps * videos_in_step(args) > examples.num_videos
+    return args.num_train_epochs * len(examples) > examples.num_videos

@@ -5,23 +5,13 @@ from collections.abc import Sequence
 import torch
 
 from ...models.processing import pad_tokens
-from ..prompts import Prompt
-from ..prompts.base import ReadVideos
 from ..requests import Answer, Outcome, Request, Result
-from .encoder_decoder import EmbeddedVideo
-from .local import LocalBackend
+from .encoder_decoder import EmbeddedVideo, EncoderDecoderBackend
 from .tasks import Task
 
 
-class ClassifierBackend(LocalBackend[EmbeddedVideo]):
-    """To it, a choice is spelt with one token: the number of its class."""
-
-    def encode_videos(self, prompt: Prompt, frames: ReadVideos) -> EmbeddedVideo:
-        inputs = self.prompts.prefix_inputs(prompt, frames, self.model.device)
-        return EmbeddedVideo(self.model.read_video(**inputs))
-
-    def count_prompt_tokens(self, task: Task[EmbeddedVideo]) -> int:
-        return 0
+class ClassifierBackend(EncoderDecoderBackend):
+    """It has a classifier in place of the decoder. A choice is spelt with one token: the number of its class."""
 
     def write(self, tasks: Sequence[Task[EmbeddedVideo]], request: Request) -> list[Outcome]:
         outcomes: list[Outcome] = []
